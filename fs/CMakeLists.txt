@@ -1,0 +1,1 @@
+quietfs_library(base base Threads::Threads)

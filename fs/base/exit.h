@@ -1,0 +1,10 @@
+/* The exit codes of both programs. Scripts depend on them. */
+#pragma once
+
+enum exit_code {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1, /* nothing was kept */
+    EXIT_USAGE = 2,
+    EXIT_UNREADABLE = 3, /* kept, but some data could not be read */
+    EXIT_CHANGED = 4,    /* kept, but files changed or vanished while they were read */
+};

@@ -1,0 +1,15 @@
+#include "base/failure.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+int failure_set(struct failure *failure, int error, const char *format, ...)
+{
+    struct failure next;
+    va_list values;
+    va_start(values, format);
+    vsnprintf(next.text, sizeof(next.text), format, values);
+    va_end(values);
+    *failure = next;
+    return error;
+}

@@ -1,0 +1,25 @@
+/* Reads open files without the page cache. One engine serves a process. Thread-safe.
+ *
+ * There are two ways in: a stream (stream.h), which guesses what its reader wants next, and
+ * transfers (transfer.h), for a caller that knows. */
+#pragma once
+
+#include "base/failure.h"
+#include "engine/pool.h"
+#include "engine/settings.h"
+#include "engine/tuning.h"
+
+struct engine;
+
+/* Starts threads, so call it after any fork. Returns 0, or -errno and why. */
+int engine_create(const struct engine_settings *settings, struct engine **engine,
+                  struct failure *why);
+
+/* Every file and stream must be closed, and every transfer done. */
+void engine_destroy(struct engine *engine);
+
+/* The process's memory budget. A caller's own large buffers belong in it too. */
+struct pool *engine_pool(struct engine *engine);
+
+/* How the drives under `fd` (any descriptor) are read. Valid as long as the engine. */
+const struct tuning *engine_tuning(struct engine *engine, int fd);

@@ -1,0 +1,41 @@
+/* The engine's options, which both programs take as -o. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/options.h"
+
+enum huge_pages {
+    HUGE_PAGES_THP,
+    HUGE_PAGES_HUGETLB,
+    HUGE_PAGES_OFF,
+};
+
+enum io_mode {
+    IO_DIRECT,
+    IO_BUFFERED,
+};
+
+enum tuning_mode {
+    TUNING_ON,
+    TUNING_OFF,
+};
+
+/* All zeros is the default; a number left at 0 is chosen from the machine and its drives. */
+struct engine_settings {
+    uint64_t read_size;
+    uint64_t depth;
+    uint64_t readers;
+    uint64_t memory;
+    enum huge_pages huge_pages;
+    enum io_mode io;
+    enum tuning_mode tuning;
+    bool strict;
+};
+
+/* Its target is a struct engine_settings. */
+extern const struct option_spec engine_options[];
+
+/* Refuses settings that contradict each other. Returns 0, or -EINVAL and why. */
+int engine_settings_check(const struct engine_settings *settings, struct failure *why);

@@ -1,0 +1,33 @@
+/* One read from the source into the caller's memory, carried out in the background. Any number
+ * may be in flight, on one file or on many. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "engine/file.h"
+
+struct transfer {
+    /* Set by the caller. */
+    struct engine_file *file;
+    void *buffer;    /* from the pool; aligned like the offset */
+    uint64_t offset; /* a multiple of engine_file_alignment, as is the length */
+    size_t length;
+    size_t expected; /* the bytes of it that the file is thought to hold; 0 means all. Once it has
+                      * that many, the transfer does not ask again to find the end of the file. */
+    void (*done)(struct transfer *transfer); /* called once, on a thread of the engine's */
+    void *context;
+
+    /* Set before `done`: the bytes read, or -errno. Fewer than expected means that the file ended
+     * there, never an error half way. The buffer beyond them is undefined. */
+    ssize_t result;
+
+    /* The engine's own. */
+    STAILQ_ENTRY(transfer) link;
+};
+
+/* Never waits, never fails, and never calls `done` itself. The transfer, its buffer and its file
+ * must stay valid until `done` is called, which may free all three. */
+void transfer_start(struct transfer *transfer);

@@ -1,0 +1,59 @@
+/* Safe access to the tree that is being backed up. Thread-safe.
+ *
+ * Where it can, a source is a private read-only clone of the mount, so that nothing done through
+ * it can write or move an access time. Paths resolve beneath a directory and never through a
+ * symlink. Functions return a descriptor, a length or 0, or else -errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "base/failure.h"
+
+struct source;
+
+/* What tells a file from another that took over its name, or even its inode number. */
+struct identity {
+    uint64_t device;
+    uint64_t inode;
+    uint32_t birth; /* a digest of the birth time; 0 where there is none */
+    uint32_t type;  /* the S_IFMT bits */
+};
+
+/* Opens the directory `path`. Says once if access times cannot be protected; with `strict` that
+ * is a failure. Call it before any thread starts: an ordinary user's clone takes a fork. */
+int source_open(const char *path, bool strict, struct source **source, struct failure *why);
+void source_close(struct source *source);
+
+/* The absolute path, without symlinks, that the source had when it was opened. */
+const char *source_path(const struct source *source);
+
+/* An O_PATH descriptor of the top directory. It stays the source's. */
+int source_root(const struct source *source);
+
+/* Whether a file system was mounted on `path` (relative to the top) after the source was opened.
+ * The clone still shows what that mount covers, which no backup should pass off as the tree. */
+bool source_is_covered(struct source *source, const char *path);
+
+/* The attributes, birth time included, of one `name` in `directory`, or of `directory` itself
+ * (then any descriptor) if the name is "". Never follows a symlink. */
+int source_stat(int directory, const char *name, struct statx *attributes);
+
+struct identity source_identity(const struct statx *attributes);
+bool identity_equal(const struct identity *a, const struct identity *b);
+
+/* An O_PATH descriptor for `path`, of any length, beneath `directory`; a symlink at its end is
+ * not followed. Gives -ESTALE if the path is gone or is no longer the `expected` file (unless that
+ * is NULL). Fills `attributes` unless it is NULL. */
+int source_locate(int directory, const char *path, const struct identity *expected,
+                  struct statx *attributes);
+
+/* As source_locate, but opens a regular file or a directory for reading. The identity is checked
+ * first, so a FIFO or a device that took the name is never opened. */
+int source_open_file(struct source *source, int directory, const char *path,
+                     const struct identity *expected, struct statx *attributes);
+
+/* Opens for reading, with an offset and locks of its own, what `fd` refers to. */
+int source_reopen(struct source *source, int fd);

@@ -1,0 +1,18 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# FOLDER/test_NAME.c becomes the test FOLDER_NAME, linked with the library of that folder.
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+foreach(test ${tests})
+  string(REGEX MATCH "^[^/]+" library ${test})
+  string(REGEX REPLACE "/(test_)?" "_" name ${test})
+  string(REGEX REPLACE "\\.c$" "" name ${name})
+  if(TARGET ${library})
+    add_executable(${name} ${test})
+    target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_compile_definitions(${name} PRIVATE TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+    target_link_libraries(${name} PRIVATE ${library} PkgConfig::CMOCKA)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  endif()
+endforeach()
