@@ -39,6 +39,7 @@ function(quietfs_library name folder)
 endfunction()
 
 add_subdirectory(fs)
+add_subdirectory(uploader)
 if(QUIETFS_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

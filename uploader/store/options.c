@@ -1,0 +1,26 @@
+#include "base/clock.h"
+#include "store/store.h"
+
+#define FIELD(name) offsetof(struct store_options, name)
+
+const struct option_spec store_option_specs[] = {
+    {"endpoint", OPTION_TEXT, FIELD(endpoint), "URL", "an S3 server other than Amazon's"},
+    {"region", OPTION_TEXT, FIELD(region), "NAME", "the bucket's region"},
+    {"profile", OPTION_TEXT, FIELD(profile), "NAME", "a profile of the AWS configuration files"},
+    {"storage-class", OPTION_TEXT, FIELD(storage_class), "CLASS",
+     "for the data, such as STANDARD_IA"},
+    {"sse", OPTION_CHOICE, FIELD(encryption), "default|s3|kms", "server-side encryption"},
+    {"sse-kms-key", OPTION_TEXT, FIELD(kms_key), "KEY", "the KMS key; implies --sse kms"},
+    {"addressing", OPTION_CHOICE, FIELD(addressing), "auto|path|virtual",
+     "whether the bucket goes in the path or the host name"},
+    {"retry-time", OPTION_DURATION, FIELD(retry_time), "TIME",
+     "how long a failing request is tried again (5m)", .max = 24 * 3600 * SECOND},
+    {"stall-time", OPTION_DURATION, FIELD(stall_time), "TIME",
+     "how long a connection may move no data (60s)", .min = SECOND, .max = 3600 * SECOND},
+    {NULL},
+};
+
+struct store_options store_default_options(void)
+{
+    return (struct store_options){.retry_time = 300 * SECOND, .stall_time = 60 * SECOND};
+}

@@ -1,0 +1,172 @@
+/* A place that keeps objects under keys: a prefix of an S3 bucket, or a local directory.
+ *
+ * Calls block, and any number of threads may make them at once. They return 0, or -errno with
+ * `why` filled in, naming the object. Passing faults are retried inside, so an error is final.
+ * An object appears whole or not at all, and is durable once the call that made it has returned.
+ *
+ * Keys are relative to the store: names joined by '/', none empty or starting with a dot. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/arith.h"
+#include "base/failure.h"
+#include "base/options.h"
+
+/* What every S3 provider accepts. Only an upload's last part may be smaller than the minimum. */
+#define STORE_MIN_PART_SIZE (5 * MIB)
+#define STORE_MAX_PARTS 1000
+
+/* Memory aligned to this goes to and from a directory store without being copied. */
+#define STORE_ALIGNMENT 4096
+
+enum store_encryption {
+    STORE_SSE_DEFAULT,
+    STORE_SSE_S3,
+    STORE_SSE_KMS
+};
+enum store_addressing {
+    STORE_ADDRESS_AUTO,
+    STORE_ADDRESS_PATH,
+    STORE_ADDRESS_VIRTUAL
+};
+
+/* A NULL text is looked up in the environment and the AWS files. */
+struct store_options {
+    const char *endpoint;
+    const char *region;
+    const char *profile;
+    const char *storage_class; /* for uploads in parts; small objects must stay readable */
+    enum store_encryption encryption;
+    const char *kms_key;
+    enum store_addressing addressing;
+    int64_t retry_time; /* how long one request is tried again */
+    int64_t stall_time; /* how long a connection may move no data */
+};
+
+/* The command-line flags for a struct store_options that started as store_default_options(). */
+extern const struct option_spec store_option_specs[];
+struct store_options store_default_options(void);
+
+/* Finds what is a usage error, without any I/O: a malformed address, or options that do not fit. */
+int store_check_usage(const char *address, const struct store_options *options,
+                      struct failure *why);
+
+enum store_opening {
+    STORE_EXISTING, /* creates nothing */
+    STORE_CREATE,   /* a directory must be new, empty or a store already, and is made private */
+};
+
+struct store;
+
+/* `address` is "s3://bucket/prefix" or a directory. Fails within seconds if the keys are wrong, the
+ * bucket is missing or the endpoint cannot be reached. Call before any thread starts. The texts in
+ * `options` must outlive the store. */
+int store_open(const char *address, const struct store_options *options, enum store_opening opening,
+               struct store **store, struct failure *why);
+
+/* Every upload must have ended. Accepts NULL. */
+void store_close(struct store *store);
+
+/* The address without a trailing slash, for messages: "%s/%s" with a key names an object. */
+const char *store_address(const struct store *store);
+
+/* Whether this is a directory store; if so, `status` describes its top directory. */
+bool store_is_directory(const struct store *store, struct stat *status);
+
+/* The time by the clock that stamps the store's objects, comparable with their `modified` to within
+ * a few seconds even if this machine's clock is wrong. */
+int64_t store_now(struct store *store);
+
+/* Makes running and later calls return -ECANCELED soon. The calls that clean up (store_delete and
+ * the two that abort) still work, but give up within seconds. Safe in a signal handler.
+ * A put or a completion that was cancelled may still have taken effect. */
+void store_cancel(struct store *store);
+
+/* Objects */
+
+struct store_object {
+    const char *key;
+    uint64_t size;
+    int64_t modified; /* nanoseconds since 1970 */
+};
+
+enum store_overwrite {
+    STORE_REPLACE,
+    /* -EEXIST if the key is taken. Some servers cannot decide a close race; the later put wins. */
+    STORE_IF_ABSENT,
+};
+
+/* Stores an object of at most 5 GiB in one request. */
+int store_put(struct store *store, const char *key, const void *data, size_t size,
+              enum store_overwrite overwrite, struct failure *why);
+
+/* Reads exactly `size` bytes. -ENOENT if there is no such object, -ENODATA if it ends too soon. */
+int store_get(struct store *store, const char *key, uint64_t offset, void *data, size_t size,
+              struct failure *why);
+
+/* Reads one version of a whole object into memory that the caller frees, followed by a NUL.
+ * -ENOENT if there is no such object, -EFBIG if it has more than `limit` bytes. */
+int store_load(struct store *store, const char *key, size_t limit, char **data, size_t *size,
+               struct failure *why);
+
+/* -ENOENT if there is no such object. */
+int store_stat(struct store *store, const char *key, struct store_object *object,
+               struct failure *why);
+
+/* Deleting what does not exist succeeds. */
+int store_delete(struct store *store, const char *key, struct failure *why);
+
+enum store_depth {
+    STORE_RECURSIVE,
+    STORE_ONE_LEVEL, /* what lies deeper shows once, as "FOLDER/" with no size or time */
+};
+
+/* Visitors may call the store, and delete what they are shown. What they are given lasts only for
+ * the call. A result other than 0 ends the listing and is returned, with `why` left as it is. */
+typedef int store_object_visitor(void *context, const struct store_object *object);
+
+/* Visits the objects under `folder`, which is "" or ends in '/', in no promised order. Their keys
+ * include `folder`. Other people's objects may have keys that the other calls refuse. */
+int store_list(struct store *store, const char *folder, enum store_depth depth,
+               store_object_visitor *visit, void *context, struct failure *why);
+
+/* Uploads in parts */
+
+struct store_upload;
+
+/* Every part but the last must have exactly `part_size` bytes. */
+int store_upload_begin(struct store *store, const char *key, size_t part_size,
+                       struct store_upload **upload, struct failure *why);
+
+/* Parts count from 0, up to STORE_MAX_PARTS of them. They may be sent in any order and at once. */
+int store_upload_part(struct store_upload *upload, unsigned index, const void *data, size_t size,
+                      struct failure *why);
+
+/* Makes the object out of the parts sent, which must be at least one and leave no gap. Frees the
+ * upload, and aborts it on failure. No part may still be on its way, here or in an abort. */
+int store_upload_complete(struct store_upload *upload, struct failure *why);
+
+/* Discards the parts and frees the upload. Warns if they had to be left behind. Accepts NULL. */
+void store_upload_abort(struct store_upload *upload);
+
+/* An upload that was begun, by any process, and neither completed nor aborted. */
+struct store_unfinished {
+    const char *key;
+    const char *id;
+    int64_t started;
+};
+
+typedef int store_unfinished_visitor(void *context, const struct store_unfinished *upload);
+
+/* Visits those at any depth under `folder`. MinIO only reports them when it is given a whole key,
+ * which is therefore accepted as `folder` too; it expires the others by itself. */
+int store_list_unfinished(struct store *store, const char *folder, store_unfinished_visitor *visit,
+                          void *context, struct failure *why);
+
+/* Aborting what is already gone succeeds. */
+int store_abort_unfinished(struct store *store, const struct store_unfinished *upload,
+                           struct failure *why);
