@@ -1,0 +1,37 @@
+"""Fixtures for every end-to-end test. QUIETFS_BIN names the folder of the programs under test."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.filesystems import scratch_directory  # noqa: E402
+from support.needs import require  # noqa: E402
+
+
+def built_program(name):
+    folder = os.environ.get("QUIETFS_BIN", Path(__file__).parent.parent / "build" / "bin")
+    return Path(folder).resolve() / name
+
+
+@pytest.fixture(scope="session")
+def quietfs():
+    program = built_program("quietfs")
+    assert program.exists(), f"{program} is missing: build it, or set QUIETFS_BIN"
+    return program
+
+
+@pytest.fixture(scope="session")
+def quietfs_s3():
+    program = built_program("quietfs-s3")
+    require(program.exists(), f"{program} was not built")
+    return program
+
+
+@pytest.fixture
+def scratch():
+    """Like tmp_path, but on a disk, open to other users, and removed at once."""
+    with scratch_directory() as directory:
+        yield directory

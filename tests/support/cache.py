@@ -1,0 +1,77 @@
+"""What the page cache holds of a file. Nothing here touches another file's pages."""
+
+import ctypes
+import errno
+import mmap
+import os
+from contextlib import contextmanager
+
+from support.needs import require
+
+SYS_CACHESTAT = 451
+
+libc = ctypes.CDLL(None, use_errno=True)
+libc.mmap.restype = ctypes.c_void_p
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t] + [ctypes.c_int] * 3 + [ctypes.c_long]
+libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p]
+libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+@contextmanager
+def opened(path, flags=os.O_RDONLY):
+    fd = os.open(path, flags)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def cached_bytes(*paths):
+    """The size of these files' pages in the cache. Not for a mirror, where open drops them."""
+    total = 0
+    for path in paths:
+        with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
+            total += _resident_pages(fd) * mmap.PAGESIZE
+    return total
+
+
+def _resident_pages(fd):
+    size = os.fstat(fd).st_size
+    if size == 0:
+        return 0
+    pages = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
+    address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
+    try:
+        if libc.mincore(address, size, pages) != 0:
+            raise OSError(ctypes.get_errno(), "mincore failed")
+    finally:
+        libc.munmap(address, size)
+    return sum(page & 1 for page in pages.raw)
+
+
+def cached_bytes_of_descriptor(fd):
+    """The same for a file that is open already, on any file system."""
+    whole_file = (ctypes.c_uint64 * 2)()
+    counts = (ctypes.c_uint64 * 5)()
+    if libc.syscall(SYS_CACHESTAT, fd, whole_file, counts, 0) != 0:
+        require(ctypes.get_errno() != errno.ENOSYS, "cachestat needs Linux 6.5")
+        raise OSError(ctypes.get_errno(), "cachestat failed")
+    return counts[0] * mmap.PAGESIZE
+
+
+def evict(*paths):
+    """Writes these files back and drops them from the cache."""
+    for path in paths:
+        with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
+            for _ in range(10):  # a page that the kernel is still busy with survives one try
+                os.fdatasync(fd)
+                os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+                if _resident_pages(fd) == 0:
+                    break
+
+
+def warm(*paths):
+    for path in paths:
+        with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
+            while os.read(fd, 1 << 20):
+                pass
