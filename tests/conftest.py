@@ -7,8 +7,13 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.filesystems import scratch_directory  # noqa: E402
+from support.filesystems import isolate_mounts, scratch_directory  # noqa: E402
 from support.needs import require  # noqa: E402
+
+
+def pytest_sessionstart():
+    # No mount outlives the tests, and a namespace that one worker makes pins no other's mounts.
+    isolate_mounts()
 
 
 def built_program(name):

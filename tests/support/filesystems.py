@@ -1,5 +1,6 @@
 """Directories and real file systems that are gone again when their block ends."""
 
+import ctypes
 import os
 import re
 import tempfile
@@ -13,6 +14,7 @@ from support.needs import require, require_programs, require_root
 KINDS = ("ext4", "xfs", "btrfs")
 MKFS_OPTIONS = {"ext4": ("-E", "nodiscard,lazy_journal_init=1"), "xfs": ("-K",), "btrfs": ("-K",)}
 IMAGE_SIZE = 512 << 20  # sparse; XFS refuses less than 300 MiB
+CLONE_NEWNS = 0x20000
 
 
 class MountEntry(NamedTuple):
@@ -22,7 +24,13 @@ class MountEntry(NamedTuple):
     device: str  # major:minor
 
 
-def mount_table(pid="self"):
+def isolate_mounts():
+    """Moves this thread, and all that it starts, to a mount namespace of its own, if allowed."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
+        run("mount", "--make-rslave", "/")
+
+
+def mount_table(pid="thread-self"):
     """The mounts that a process sees, oldest first. It touches none of them."""
     entries = []
     for line in Path(f"/proc/{pid}/mountinfo").read_bytes().splitlines():

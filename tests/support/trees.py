@@ -30,8 +30,16 @@ def write_random(path, size, seed=0):
     return data
 
 
+def walk(directory):
+    """Everything beneath a directory, as listed. It follows no symlink and hides no error."""
+    for path in Path(directory).iterdir():
+        yield path
+        if stat.S_ISDIR(path.lstat().st_mode):
+            yield from walk(path)
+
+
 def regular_files(root):
-    return sorted(path for path in root.rglob("*") if stat.S_ISREG(path.lstat().st_mode))
+    return sorted(path for path in walk(root) if stat.S_ISREG(path.lstat().st_mode))
 
 
 def acl(user, permissions, group=0o5, other=0o5):
@@ -151,15 +159,10 @@ def describe(path):
 
 def snapshot(root, ignore=()):
     """describe() of everything beneath `root`, by relative path, without the keys in `ignore`."""
-    found = {}
-    pending = [Path(root)]
-    while pending:
-        for path in pending.pop().iterdir():
-            facts = describe(path)
-            found[str(path.relative_to(root))] = {k: v for k, v in facts.items() if k not in ignore}
-            if stat.S_ISDIR(path.lstat().st_mode):
-                pending.append(path)
-    return found
+    return {
+        str(path.relative_to(root)): {k: v for k, v in describe(path).items() if k not in ignore}
+        for path in walk(root)
+    }
 
 
 def assert_same_tree(expected, actual, ignore=("atime",)):
