@@ -103,7 +103,7 @@ def _make_special(path, rng):
     if kind == stat.S_IFIFO or os.geteuid() != 0:
         os.mkfifo(path)
     else:  # majors 240 to 254 are for local use, and these minors belong to no driver
-        os.mknod(path, kind | 0o600, os.makedev(240, rng.randrange(70000, 1 << 20)))
+        os.mknod(path, kind | 0o600, os.makedev(240, rng.randrange(70000, 1 << 18)))
 
 
 def _decorate(path, rng):
