@@ -1,0 +1,122 @@
+"""Starts the programs that are measured, waits for them, and reads what they used."""
+
+import functools
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from . import cache
+from .cgroup import Cgroup
+from .model import KIB, Failed, Unavailable
+
+Command = Sequence[str | Path]
+
+MOUNT_SECONDS = 30
+WATCH_SECONDS = 0.005
+
+
+def find_program(name: str | Path) -> str:
+    path = shutil.which(name)
+    if path is None:
+        raise Unavailable(f"{name} is not installed: tools/bench --setup")
+    return path
+
+
+@functools.cache
+def program_files(name: str | Path) -> list[Path]:
+    path = find_program(name)
+    libraries = subprocess.run(["ldd", path], capture_output=True, text=True).stdout
+    return [Path(file) for file in [path, *re.findall(r"=> (/\S+)", libraries)]]
+
+
+def preload(name: str | Path) -> None:
+    """Caches a program and its libraries, so that loading them is no part of a run."""
+    cache.fill(program_files(name))
+
+
+def text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace").strip()
+
+
+@contextmanager
+def started(command: Command, group: Cgroup | None, output: IO[bytes] | None,
+            errors: IO[bytes] | None) -> Iterator["subprocess.Popen[bytes]"]:
+    """On leaving, kills the process and its children unless it has been waited for."""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors,
+                          preexec_fn=group.join if group else None,
+                          start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_watching(process: "subprocess.Popen[bytes]", watch: Callable[[], None]) -> None:
+    with open(os.pidfd_open(process.pid), "rb") as ended:
+        while not select.select([ended], [], [], WATCH_SECONDS)[0]:
+            watch()
+
+
+def run_together(commands: Sequence[Command], group: Cgroup | None, ok_exit: Collection[int] = (0,),
+                 watch: Callable[[], None] | None = None) -> tuple[float, str]:
+    """Runs the commands at once. Returns the seconds until the last has ended, and their output."""
+    with ExitStack() as stack:
+        output = stack.enter_context(tempfile.TemporaryFile())
+        errors = stack.enter_context(tempfile.TemporaryFile())
+        running = [stack.enter_context(started(commands[0], group, output, errors))]
+        # Only now, because the first move into a cgroup can take tens of milliseconds.
+        start = time.monotonic()
+        running += [stack.enter_context(started(command, group, output, errors))
+                    for command in commands[1:]]
+        for process in running:
+            if watch:
+                wait_watching(process, watch)
+            process.wait()
+        seconds = time.monotonic() - start
+
+        for command, process in zip(commands, running):
+            if process.returncode not in ok_exit:
+                raise Failed(f"{' '.join(map(str, command))} exited with {process.returncode}: "
+                             f"{text_of(errors)[-1000:]}")
+        return seconds, text_of(output)
+
+
+@contextmanager
+def mounted(daemon: Command, mountpoint: Path, group: Cgroup | None = None) -> Iterator[int]:
+    """Runs a FUSE daemon that stays in the foreground, and yields its process id once it serves."""
+    with started(daemon, group, None, None) as process:
+        try:
+            deadline = time.monotonic() + MOUNT_SECONDS
+            while not mountpoint.is_mount():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise Failed(f"{daemon[0]} did not mount {mountpoint}")
+                time.sleep(0.005)
+            yield process.pid
+        finally:
+            subprocess.run(["fusermount3", "-uzq", mountpoint], stderr=subprocess.DEVNULL)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(MOUNT_SECONDS)
+        if process.returncode != 0:
+            raise Failed(f"{daemon[0]} did not end cleanly: status {process.returncode}")
+
+
+def peak_resident(pid: int) -> int:
+    """The most memory that a running process has held, plus that of each of its children."""
+    process = Path(f"/proc/{pid}")
+    peak = re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())
+    children: list[str] = []
+    for listing in process.glob("task/*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # The thread has ended.
+            children += listing.read_text().split()
+    return (int(peak[1]) * KIB if peak else 0) + sum(peak_resident(int(pid)) for pid in children)
