@@ -33,6 +33,9 @@ const char *source_path(const struct source *source);
 /* An O_PATH descriptor of the top directory. It stays the source's. */
 int source_root(const struct source *source);
 
+/* Whether the source is a clone, which also means that later mounts never show in it. */
+bool source_is_clone(const struct source *source);
+
 /* Whether a file system was mounted on `path` (relative to the top) after the source was opened.
  * The clone still shows what that mount covers, which no backup should pass off as the tree. */
 bool source_is_covered(struct source *source, const char *path);
@@ -43,6 +46,13 @@ int source_stat(int directory, const char *name, struct statx *attributes);
 
 struct identity source_identity(const struct statx *attributes);
 bool identity_equal(const struct identity *a, const struct identity *b);
+
+/* Whether the file had been unchanged for 10 seconds at `wall_time`. Its next change is then sure
+ * to move its change time, however coarse the file system's clock. */
+bool source_is_settled(const struct statx *attributes, int64_t wall_time);
+
+/* Whether two looks at one file show the same size and change time. */
+bool source_is_unchanged(const struct statx *before, const struct statx *after);
 
 /* An O_PATH descriptor for `path`, of any length, beneath `directory`; a symlink at its end is
  * not followed. Gives -ESTALE if the path is gone or is no longer the `expected` file (unless that

@@ -1,0 +1,15 @@
+/* A path for what a descriptor refers to, for the calls that refuse O_PATH descriptors. */
+#pragma once
+
+#include <stdio.h>
+
+struct fd_path {
+    char text[32];
+};
+
+static inline struct fd_path fd_path(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}

@@ -1,0 +1,111 @@
+#include "engine/device.h"
+
+#include <fcntl.h>
+#include <linux/btrfs.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include "base/cleanup.h"
+#include "base/fdpath.h"
+#include "base/sysfile.h"
+
+#define SYS "/sys"
+
+struct devices {
+    const struct engine_settings *settings;
+    const struct machine *machine;
+    _Atomic(struct device *) known; /* only ever grows, at its head */
+    struct device plain;
+};
+
+struct devices *devices_create(const struct engine_settings *settings,
+                               const struct machine *machine)
+{
+    struct devices *devices = calloc(1, sizeof(*devices));
+    if (!devices)
+        return NULL;
+    devices->settings = settings;
+    devices->machine = machine;
+    devices->plain.geometry.drives = 1;
+    devices->plain.tuning = tuning_choose(settings, machine, &devices->plain.geometry);
+    return devices;
+}
+
+void devices_destroy(struct devices *devices)
+{
+    for (struct device *device = devices ? devices->known : NULL, *next; device; device = next) {
+        next = device->next;
+        free(device);
+    }
+    free(devices);
+}
+
+static struct geometry btrfs_geometry(int fd)
+{
+    char uuid[40] = "";
+    struct btrfs_ioctl_fs_info_args info = {0};
+    AUTO_CLOSE int readable = open(fd_path(fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (readable >= 0 && ioctl(readable, BTRFS_IOC_FS_INFO, &info) == 0) {
+        for (int i = 0, used = 0; i < BTRFS_FSID_SIZE; i++) {
+            const char *dash = i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "";
+            used += snprintf(uuid + used, sizeof(uuid) - used, "%s%02x", dash, info.fsid[i]);
+        }
+    }
+    return geometry_of_btrfs(SYS, uuid);
+}
+
+static bool ext4_journals_data(uint64_t number)
+{
+    char text[4096];
+    sysfile_text(text, sizeof(text), SYS "/dev/block/%u:%u/uevent", major(number), minor(number));
+    const char *name = strstr(text, "DEVNAME=");
+    if (!name)
+        return false;
+    name += strlen("DEVNAME=");
+    char options[4096];
+    sysfile_text(options, sizeof(options), "/proc/fs/ext4/%.*s/options", (int)strcspn(name, "\n"),
+                 name);
+    return strstr(options, "data=journal");
+}
+
+static void learn(const struct devices *devices, struct device *device, int fd)
+{
+    struct statfs fs;
+    device->fs_type = fstatfs(fd, &fs) == 0 ? (long)fs.f_type : 0;
+    bool ext4 = device->fs_type == EXT4_SUPER_MAGIC;
+    device->geometry = device->fs_type == BTRFS_SUPER_MAGIC
+                           ? btrfs_geometry(fd)
+                           : geometry_of_device(SYS, device->number);
+    device->journals_data = ext4 && ext4_journals_data(device->number);
+    device->stripes_located =
+        device->geometry.start_known && (ext4 || device->fs_type == XFS_SUPER_MAGIC);
+    device->tuning = tuning_choose(devices->settings, devices->machine, &device->geometry);
+}
+
+static struct device *search(struct device *device, uint64_t number)
+{
+    while (device && device->number != number)
+        device = device->next;
+    return device;
+}
+
+struct device *devices_find(struct devices *devices, uint64_t number, int fd)
+{
+    struct device *found = search(atomic_load(&devices->known), number);
+    if (found)
+        return found;
+    AUTO_FREE struct device *device = calloc(1, sizeof(*device));
+    if (!device)
+        return &devices->plain;
+    device->number = number;
+    learn(devices, device, fd);
+    device->next = atomic_load(&devices->known);
+    while (!(found = search(device->next, number))) {
+        if (atomic_compare_exchange_strong(&devices->known, &device->next, device))
+            return take_pointer(&device);
+    }
+    return found;
+}

@@ -1,0 +1,31 @@
+/* What the engine knows of each file system that it has met. Thread-safe; a look-up of a known one
+ * takes no lock. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "engine/geometry.h"
+#include "engine/machine.h"
+#include "engine/tuning.h"
+
+struct device {
+    struct device *next;
+    uint64_t number;
+    long fs_type;         /* statfs's magic number */
+    bool journals_data;   /* ext4 with data=journal */
+    bool stripes_located; /* FIEMAP plus the geometry's start is a position on the array */
+    struct geometry geometry;
+    struct tuning tuning;
+    atomic_bool said_cached; /* the operator knows that its files go through the cache */
+};
+
+struct devices;
+
+/* Keeps both pointers. NULL if out of memory. */
+struct devices *devices_create(const struct engine_settings *settings,
+                               const struct machine *machine);
+void devices_destroy(struct devices *devices);
+
+/* The device `number`, which `fd` is on. Never NULL: short of memory, it is a plain drive. */
+struct device *devices_find(struct devices *devices, uint64_t number, int fd);

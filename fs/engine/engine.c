@@ -1,0 +1,93 @@
+#include "engine/engine.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/arith.h"
+#include "base/units.h"
+#include "engine/internal.h"
+
+enum {
+    LANES_MAX = 16, /* each can copy several GB/s, and costs two descriptors */
+    CREWS_TOTAL = 64,
+    CREW_MIN = 8,
+};
+
+static int start(struct engine *engine)
+{
+    engine->devices = devices_create(&engine->settings, &engine->machine);
+    engine->lane_count = (unsigned)clamp_u64(engine->machine.cpus / 2, 1, LANES_MAX);
+    engine->lanes = calloc(engine->lane_count, sizeof(struct lane *));
+    int error =
+        engine->devices && engine->lanes ? roster_create(engine->pool, &engine->roster) : -ENOMEM;
+    unsigned crew_size = (unsigned)max_u64(CREWS_TOTAL / engine->lane_count, CREW_MIN);
+    for (unsigned i = 0; !error && i < engine->lane_count; i++)
+        error = lane_create(crew_size, &engine->said_no_ring, &engine->lanes[i]);
+    return error;
+}
+
+int engine_create(const struct engine_settings *settings, struct engine **created,
+                  struct failure *why)
+{
+    struct engine *engine = calloc(1, sizeof(*engine));
+    if (!engine)
+        return failure_set(why, -ENOMEM, "cannot start reading: out of memory");
+    engine->settings = *settings;
+    engine->machine = machine_detect("/sys", "/proc");
+    for (size_t i = 0; i < DROP_LOCKS; i++)
+        pthread_mutex_init(&engine->drop_locks[i], NULL);
+    if (settings->huge_pages == HUGE_PAGES_THP && !engine->machine.huge_pages)
+        message_warning("transparent huge pages are off, so direct reads are slower; set them to "
+                        "madvise, or pass -o hugepages=off to accept that");
+    uint64_t budget = tuning_memory(settings, &engine->machine);
+    engine->pool = pool_create(budget, settings->huge_pages);
+    if (!engine->pool) {
+        free(engine);
+        return failure_set(why, -ENOMEM, "cannot reserve %s of address space; lower -o memory=",
+                           format_size(budget).text);
+    }
+    int error = start(engine);
+    if (error) {
+        engine_destroy(engine);
+        return failure_set(why, error,
+                           "cannot start reading: %s; check the limits on threads and "
+                           "memory",
+                           strerror(-error));
+    }
+    *created = engine;
+    return 0;
+}
+
+void engine_destroy(struct engine *engine)
+{
+    if (!engine)
+        return;
+    for (unsigned i = 0; engine->lanes && i < engine->lane_count; i++)
+        lane_destroy(engine->lanes[i]);
+    free(engine->lanes);
+    roster_destroy(engine->roster);
+    devices_destroy(engine->devices);
+    pool_destroy(engine->pool);
+    free(engine);
+}
+
+struct pool *engine_pool(struct engine *engine)
+{
+    return engine->pool;
+}
+
+const struct tuning *engine_tuning(struct engine *engine, int fd)
+{
+    struct stat attributes;
+    uint64_t number = fstat(fd, &attributes) == 0 ? attributes.st_dev : 0;
+    return &devices_find(engine->devices, number, fd)->tuning;
+}
+
+void transfer_start(struct transfer *transfer)
+{
+    /* Open files have distinct, low descriptors, which spreads them well. */
+    struct engine *engine = transfer->file->engine;
+    lane_add(engine->lanes[(unsigned)transfer->file->fd % engine->lane_count], transfer);
+}

@@ -1,0 +1,55 @@
+/* What the engine's own files share. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "engine/device.h"
+#include "engine/extents.h"
+#include "engine/lane.h"
+#include "engine/machine.h"
+#include "engine/roster.h"
+
+enum {
+    DROP_LOCKS = 64
+};
+
+struct engine {
+    /* Fixed once created. */
+    struct engine_settings settings;
+    struct machine machine;
+    struct pool *pool;
+    struct devices *devices;
+    struct roster *roster;
+    struct lane **lanes;
+    unsigned lane_count;
+
+    atomic_uint streams_ahead;              /* that hold read-ahead now */
+    pthread_mutex_t drop_locks[DROP_LOCKS]; /* by inode; see way_read */
+    atomic_bool said_no_ring;
+};
+
+enum way {
+    WAY_DIRECT,
+    WAY_DIRECT_IF_PLAIN, /* direct, but compressed and inline extents go through the cache */
+    WAY_DONTCACHE,
+    WAY_DROPPING, /* through the cache, dropping what that brought in */
+    WAY_BUFFERED, /* io=buffered, or a file that lives in memory anyway */
+};
+
+struct engine_file {
+    /* Fixed once open. */
+    struct engine *engine;
+    struct device *device;
+    int fd;
+    uint64_t inode;
+    uint32_t alignment;
+    enum way way;
+    bool size_is_true; /* unlike that of a file in /proc */
+
+    pthread_mutex_t lock; /* guards the extent */
+    struct extent extent; /* the last one that a read was cut in */
+
+    char name[];
+};

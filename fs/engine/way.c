@@ -1,0 +1,128 @@
+#include "engine/way.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "engine/internal.h"
+
+#ifndef RWF_DONTCACHE
+#define RWF_DONTCACHE 0x80
+#endif
+
+/* A read can bring in its neighbours: the rest of a compressed extent, or of a large folio. */
+#define SPILL (2 * MIB)
+
+bool way_takes_dontcache(int fd)
+{
+    char byte;
+    struct iovec into = {&byte, 1};
+    return preadv2(fd, &into, 1, INT64_MAX - 1, RWF_DONTCACHE) == 0;
+}
+
+int way_allow_caching(struct engine_file *file)
+{
+    if (file->engine->settings.strict) {
+        message_error("cannot read %s without the page cache: its file system has no real direct "
+                      "I/O for it; leave out strict to read it and drop its pages",
+                      file->name);
+        return -EOPNOTSUPP;
+    }
+    message_warning_once(&file->device->said_cached,
+                         "no real direct I/O for %s: such files go through the page cache, and the "
+                         "pages that this brings in are dropped if you own or may write the file; "
+                         "-o strict refuses them",
+                         file->name);
+    return 0;
+}
+
+bool way_is_direct(const struct transfer *transfer)
+{
+    const struct engine_file *file = transfer->file;
+    return file->way == WAY_DIRECT ||
+           (file->way == WAY_DIRECT_IF_PLAIN &&
+            extents_are_plain(file->fd, transfer->offset, transfer->length));
+}
+
+bool way_is_complete(const struct transfer *transfer, size_t got)
+{
+    return got >=
+           (transfer->expected ? min_u64(transfer->expected, transfer->length) : transfer->length);
+}
+
+/* A short read may be the end of the file or the start of an error; only the next one tells. A
+ * direct read cannot go on from an unaligned offset, so there the block is read again. */
+static ssize_t read_fully(const struct transfer *transfer, int flags)
+{
+    const struct engine_file *file = transfer->file;
+    size_t step = fcntl(file->fd, F_GETFL) & O_DIRECT ? file->alignment : 1;
+    size_t got = 0;
+    while (!way_is_complete(transfer, got)) {
+        size_t from = round_down(got, step);
+        struct iovec into = {(char *)transfer->buffer + from, transfer->length - from};
+        ssize_t more = TEMP_FAILURE_RETRY(
+            preadv2(file->fd, &into, 1, (off_t)(transfer->offset + from), flags));
+        if (more < 0)
+            return -errno;
+        if (from + more <= got)
+            return (ssize_t)from + more;
+        got = from + more;
+    }
+    return (ssize_t)got;
+}
+
+/* Fills one byte per page. Where the kernel will not tell, every page counts as cached. */
+static void find_cached(int fd, uint64_t start, size_t pages, size_t page, unsigned char *cached)
+{
+    void *view = mmap(NULL, pages * page, PROT_NONE, MAP_PRIVATE, fd, (off_t)start);
+    if (view == MAP_FAILED || mincore(view, pages * page, cached))
+        memset(cached, 1, pages);
+    if (view != MAP_FAILED)
+        munmap(view, pages * page);
+}
+
+static void drop_uncached(int fd, uint64_t start, size_t pages, size_t page,
+                          const unsigned char *cached)
+{
+    for (size_t first = 0, end; first < pages; first = end + 1) {
+        for (end = first; end < pages && !(cached[end] & 1);)
+            end++;
+        if (end > first)
+            posix_fadvise(fd, (off_t)(start + first * page), (off_t)((end - first) * page),
+                          POSIX_FADV_DONTNEED);
+    }
+}
+
+static ssize_t read_and_drop(const struct transfer *transfer)
+{
+    struct engine_file *file = transfer->file;
+    size_t page = sysconf(_SC_PAGESIZE);
+    uint64_t start = round_down(transfer->offset, SPILL);
+    start -= min_u64(start, SPILL);
+    size_t pages = (round_up(transfer->offset + transfer->length, SPILL) + SPILL - start) / page;
+    AUTO_FREE unsigned char *cached = malloc(pages);
+    if (!cached)
+        return -ENOMEM;
+    /* One at a time per file: another read's passing pages would look like the user's own. */
+    pthread_mutex_t *lock = &file->engine->drop_locks[file->inode % DROP_LOCKS];
+    pthread_mutex_lock(lock);
+    find_cached(file->fd, start, pages, page, cached);
+    ssize_t result = read_fully(transfer, 0);
+    drop_uncached(file->fd, start, pages, page, cached);
+    pthread_mutex_unlock(lock);
+    return result;
+}
+
+ssize_t way_read(const struct transfer *transfer)
+{
+    struct engine_file *file = transfer->file;
+    if (file->way == WAY_DONTCACHE)
+        return read_fully(transfer, RWF_DONTCACHE);
+    if (file->way == WAY_BUFFERED || way_is_direct(transfer))
+        return read_fully(transfer, 0);
+    int error = way_allow_caching(file);
+    return error ? error : read_and_drop(transfer);
+}

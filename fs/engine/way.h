@@ -1,0 +1,22 @@
+/* Carries out a transfer in the calling thread, in whichever way its file is read. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "engine/transfer.h"
+
+/* Whether the kernel and the file system know RWF_DONTCACHE. */
+bool way_takes_dontcache(int fd);
+
+/* Warns, once per file system, that the file goes through the page cache. With `strict` that is
+ * an error: -EOPNOTSUPP. */
+int way_allow_caching(struct engine_file *file);
+
+/* Whether one direct read does the transfer and caches nothing. May wait for the file's map. */
+bool way_is_direct(const struct transfer *transfer);
+
+/* Whether `got` bytes from one direct read are the transfer's whole result. */
+bool way_is_complete(const struct transfer *transfer, size_t got);
+
+/* Returns what belongs in the transfer's result. Waits for the drives. */
+ssize_t way_read(const struct transfer *transfer);

@@ -1,0 +1,30 @@
+/* The kernel's table of mounts. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MIRROR_FS_TYPE "fuse.quietfs"
+
+struct mount_entry {
+    uint64_t id;
+    uint64_t device;
+    const char *path;
+    const char *type;
+    const char *options; /* the file system's own, such as data=journal */
+};
+
+struct mount_table {
+    struct mount_entry *entries;
+    size_t count;
+    char *text; /* what the entries point into */
+};
+
+/* A descriptor for mount_table_read, or -errno. It polls POLLPRI when the table has changed. */
+int mount_table_open(void);
+
+/* Both return 0, or -errno and an empty table. */
+int mount_table_read(int fd, struct mount_table *table);
+int mount_table_load(struct mount_table *table);
+
+void mount_table_free(struct mount_table *table);

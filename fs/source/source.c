@@ -1,0 +1,179 @@
+#include "source/source.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#include "base/cleanup.h"
+#include "base/fdpath.h"
+#include "base/text.h"
+#include "source/clone.h"
+#include "source/mounts.h"
+
+struct source {
+    /* Fixed once open. */
+    char *path;
+    int root;
+    bool is_clone;
+    int mounts_fd;
+    struct mount_table mounts_at_open;
+
+    pthread_mutex_t lock; /* guards mounts_now; taken once per directory */
+    struct mount_table mounts_now;
+};
+
+static bool keeps_access_times(int fd)
+{
+    struct statvfs mount;
+    return fstatvfs(fd, &mount) == 0 && (mount.f_flag & (ST_RDONLY | ST_NOATIME));
+}
+
+static int attach(struct source *source, bool strict, struct failure *why)
+{
+    int tree = clone_read_only_as_anyone(source->path);
+    if (tree >= 0) {
+        close_fd(&source->root);
+        source->root = tree;
+        source->is_clone = true;
+        return 0;
+    }
+    if (keeps_access_times(source->root))
+        return 0;
+    failure_set(why, 0,
+                "cannot protect the access times of symlinks and other users' files in %s: no "
+                "read-only clone of its mount (%s); run as root, allow user namespaces, or mount "
+                "it with noatime",
+                source->path, strerror(-tree));
+    if (strict)
+        return tree;
+    message_warning("%s", why->text);
+    return 0;
+}
+
+static int prepare(struct source *source, const char *path, bool strict, struct failure *why)
+{
+    source->path = realpath(path, NULL);
+    if (source->path)
+        source->root = open(source->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (source->root < 0 || faccessat(AT_FDCWD, source->path, R_OK | X_OK, AT_EACCESS))
+        return failure_set(why, -errno,
+                           "cannot open the source %s: %m; name a directory that you "
+                           "can read",
+                           path);
+    source->mounts_fd = mount_table_open();
+    int error = source->mounts_fd < 0
+                    ? source->mounts_fd
+                    : mount_table_read(source->mounts_fd, &source->mounts_at_open);
+    if (error)
+        return failure_set(why, error, "cannot read /proc/self/mountinfo: %s; is /proc mounted?",
+                           strerror(-error));
+    return attach(source, strict, why);
+}
+
+int source_open(const char *path, bool strict, struct source **opened, struct failure *why)
+{
+    struct source *source = calloc(1, sizeof(*source));
+    if (!source)
+        return failure_set(why, -ENOMEM, "cannot open the source %s: out of memory", path);
+    source->root = source->mounts_fd = -1;
+    pthread_mutex_init(&source->lock, NULL);
+    int error = prepare(source, path, strict, why);
+    if (error)
+        source_close(source);
+    else
+        *opened = source;
+    return error;
+}
+
+void source_close(struct source *source)
+{
+    if (!source)
+        return;
+    close_fd(&source->root);
+    close_fd(&source->mounts_fd);
+    mount_table_free(&source->mounts_at_open);
+    mount_table_free(&source->mounts_now);
+    pthread_mutex_destroy(&source->lock);
+    free(source->path);
+    free(source);
+}
+
+const char *source_path(const struct source *source)
+{
+    return source->path;
+}
+
+int source_root(const struct source *source)
+{
+    return source->root;
+}
+
+bool source_is_clone(const struct source *source)
+{
+    return source->is_clone;
+}
+
+static bool table_has(const struct mount_table *table, const struct mount_entry *mount)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        if (table->entries[i].id == mount->id && table->entries[i].device == mount->device)
+            return true;
+    }
+    return false;
+}
+
+/* Keeps only the mounts that the clone lacks. Mirrors hold nothing of their own. */
+static void refresh_mounts(struct source *source)
+{
+    struct mount_table *now = &source->mounts_now;
+    mount_table_free(now);
+    mount_table_read(source->mounts_fd, now);
+    size_t kept = 0;
+    for (size_t i = 0; i < now->count; i++) {
+        struct mount_entry mount = now->entries[i];
+        mount.path = path_beneath(mount.path, source->path);
+        if (mount.path && *mount.path && !text_equal(mount.type, MIRROR_FS_TYPE) &&
+            !table_has(&source->mounts_at_open, &mount))
+            now->entries[kept++] = mount;
+    }
+    now->count = kept;
+}
+
+bool source_is_covered(struct source *source, const char *path)
+{
+    if (!source->is_clone)
+        return false;
+    bool covered = false;
+    struct pollfd change = {.fd = source->mounts_fd, .events = POLLPRI};
+    pthread_mutex_lock(&source->lock);
+    if (poll(&change, 1, 0) > 0)
+        refresh_mounts(source);
+    for (size_t i = 0; i < source->mounts_now.count && !covered; i++)
+        covered = text_equal(source->mounts_now.entries[i].path, path);
+    pthread_mutex_unlock(&source->lock);
+    return covered;
+}
+
+int source_reopen(struct source *source, int fd)
+{
+    /* Without a clone O_NOATIME is the next best, and only a file's owner may ask for it. */
+    int opened = open(fd_path(fd).text, O_RDONLY | O_CLOEXEC | (source->is_clone ? 0 : O_NOATIME));
+    if (opened < 0 && errno == EPERM && !source->is_clone)
+        opened = open(fd_path(fd).text, O_RDONLY | O_CLOEXEC);
+    return opened < 0 ? -errno : opened;
+}
+
+int source_open_file(struct source *source, int directory, const char *path,
+                     const struct identity *expected, struct statx *attributes)
+{
+    struct statx own;
+    attributes = attributes ? attributes : &own;
+    AUTO_CLOSE int located = source_locate(directory, path, expected, attributes);
+    if (located < 0)
+        return located;
+    if (!S_ISREG(attributes->stx_mode) && !S_ISDIR(attributes->stx_mode))
+        return -ESTALE;
+    return source_reopen(source, located);
+}
