@@ -15,7 +15,7 @@ struct engine;
 int engine_create(const struct engine_settings *settings, struct engine **engine,
                   struct failure *why);
 
-/* Every file and stream must be closed, and every transfer done. */
+/* Every file and stream must be closed. Waits for the reads that closed streams left in flight. */
 void engine_destroy(struct engine *engine);
 
 /* The process's memory budget. A caller's own large buffers belong in it too. */

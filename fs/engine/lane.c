@@ -101,16 +101,18 @@ static bool reap(struct lane *lane)
 static void *drive(void *argument)
 {
     struct lane *lane = argument;
-    for (bool stopping = false; !stopping;) {
+    for (;;) {
         /* New reads go out between completions, whose callbacks may copy for a long time. */
         bool busy = reap(lane);
         pthread_mutex_lock(&lane->lock);
         STAILQ_CONCAT(&lane->backlog, &lane->inbox);
-        stopping = lane->stopping;
+        bool stopping = lane->stopping;
         lane->asleep = !busy;
         pthread_mutex_unlock(&lane->lock);
         submit_backlog(lane);
-        int result = io_uring_submit_and_wait(&lane->ring, busy || stopping ? 0 : 1);
+        if (stopping && lane->in_flight == 0)
+            return NULL;
+        int result = io_uring_submit_and_wait(&lane->ring, busy ? 0 : 1);
         if (result < 0 && result != -EINTR)
             clock_sleep(MILLISECOND); /* the kernel is short of memory; the entries stay queued */
         if (!busy) {
@@ -119,7 +121,6 @@ static void *drive(void *argument)
             pthread_mutex_unlock(&lane->lock);
         }
     }
-    return NULL;
 }
 
 static int start_ring(struct lane *lane)

@@ -15,7 +15,7 @@ struct lane;
  * Returns 0 or -errno. */
 int lane_create(unsigned crew_size, atomic_bool *said_no_ring, struct lane **lane);
 
-/* Every transfer must be done. */
+/* Finishes the transfers that it has first. */
 void lane_destroy(struct lane *lane);
 
 void lane_add(struct lane *lane, struct transfer *transfer);
