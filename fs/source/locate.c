@@ -9,10 +9,8 @@
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
+#include "base/settled.h"
 #include "base/text.h"
-
-#define SETTLED_AFTER (10 * SECOND)
 
 enum {
     LOCATE_FLAGS = O_PATH | O_NOFOLLOW | O_CLOEXEC
@@ -48,7 +46,7 @@ bool identity_equal(const struct identity *a, const struct identity *b)
 
 bool source_is_settled(const struct statx *attributes, int64_t wall_time)
 {
-    return time_of(&attributes->stx_ctime) <= wall_time - SETTLED_AFTER;
+    return is_settled(time_of(&attributes->stx_ctime), wall_time);
 }
 
 bool source_is_unchanged(const struct statx *before, const struct statx *after)

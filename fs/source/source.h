@@ -47,8 +47,7 @@ int source_stat(int directory, const char *name, struct statx *attributes);
 struct identity source_identity(const struct statx *attributes);
 bool identity_equal(const struct identity *a, const struct identity *b);
 
-/* Whether the file had been unchanged for 10 seconds at `wall_time`. Its next change is then sure
- * to move its change time, however coarse the file system's clock. */
+/* Whether the file was settled (base/settled.h) at `wall_time`. */
 bool source_is_settled(const struct statx *attributes, int64_t wall_time);
 
 /* Whether two looks at one file show the same size and change time. */
