@@ -3,14 +3,12 @@
 import argparse
 import os
 import re
-import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from . import cgroup, chart, guest, report
-from .model import GIB, KIB, MIB, Failed, Settings, Table, Unavailable, Workload
+from . import cgroup, chart, guest, processes, report
+from .model import GIB, KIB, MIB, Settings, Table, Unavailable, Workload
 from .workloads import WORKLOADS
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -145,11 +143,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # Unmount and clean up when terminated, too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with processes.plain_errors("tools/bench"):
         main()
-    except (Failed, OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"tools/bench: {error}")
-    except KeyboardInterrupt:
-        sys.exit("tools/bench: interrupted")

@@ -21,6 +21,7 @@ from .model import Unavailable
 T = TypeVar("T")
 
 HIERARCHY = Path("/sys/fs/cgroup")
+STATISTICS_SECONDS = 2.2
 HINT = "no memory cgroup: run as root, under `systemd-run --scope -p Delegate=yes` with cgroup v2"
 
 
@@ -50,6 +51,11 @@ class Cgroup:
 
     def page_cache(self) -> int:
         return self.field("memory.stat", "file" if self.is_v2 else "cache")
+
+    def settled_page_cache(self) -> int:
+        """Exact, because it waits for the kernel's next periodic sum of its per-CPU counters."""
+        time.sleep(STATISTICS_SECONDS)
+        return self.page_cache()
 
     def ran_out_of_memory(self) -> bool:
         return self.field("memory.events" if self.is_v2 else "memory.oom_control", "oom_kill") > 0

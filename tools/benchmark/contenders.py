@@ -15,6 +15,7 @@ NOCACHE = "nocache"
 BINDFS = "bindfs"
 QUIETFS = "quietfs"
 FIO = "fio"
+DIRECT = "O_DIRECT 128k"
 
 CGROUP_LIMIT = 64 * MIB
 # Discards what is written like /dev/null, for which GNU tar would not read the files at all.
@@ -57,7 +58,7 @@ def mirrors(settings: Settings, job: Job, *options: str) -> dict[str, Job]:
     daemons = {QUIETFS: quietfs_daemon(program, *options)}
     for variant in settings.variants:
         words = variant.split(",")
-        other = words.pop(0) if "/" in words[0] else program
+        other = Path(words.pop(0)) if "/" in words[0] else program
         daemons[f"{QUIETFS} {variant}"] = quietfs_daemon(other, *options, *words)
     return {name: replace(job, daemon=daemon) for name, daemon in daemons.items()}
 

@@ -3,7 +3,7 @@
 import resource
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -61,8 +61,9 @@ def serving(settings: Settings, tree: Tree, job: Job,
 
 
 def preload(tree: Tree, job: Job) -> None:
-    for program in {*job.daemon[:1], *(command[0] for command in job.readers(tree.root))}:
-        processes.preload(program)
+    processes.preload(job.readers(tree.root)[0])
+    if job.daemon:
+        processes.preload(job.daemon)
 
 
 def memory_figures(group: Cgroup | None, daemon: int | None) -> Sample:
@@ -78,9 +79,7 @@ def run(settings: Settings, tree: Tree, job: Job, parent: Cgroup | None = None) 
     """Runs the job on the cache as it is. CPU time and bytes read cover the readers and the
     daemon's whole life; wall time covers the readers."""
     preload(tree, job)
-    with ExitStack() as stack:
-        group = stack.enter_context(accounted(job.limit, parent))
-        stack.enter_context(job.meanwhile())
+    with accounted(job.limit, parent) as group, job.meanwhile():
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         with serving(settings, tree, job, group) as (root, daemon):
             seconds, output = processes.run_together(job.readers(root), group, job.ok_exit)

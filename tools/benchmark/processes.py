@@ -25,7 +25,7 @@ WATCH_SECONDS = 0.005
 
 
 def find_program(name: str | Path) -> str:
-    path = shutil.which(name)
+    path = shutil.which(str(name))
     if path is None:
         raise Unavailable(f"{name} is not installed: tools/bench --setup")
     return path
@@ -38,9 +38,12 @@ def program_files(name: str | Path) -> list[Path]:
     return [Path(file) for file in [path, *re.findall(r"=> (/\S+)", libraries)]]
 
 
-def preload(name: str | Path) -> None:
-    """Caches a program and its libraries, so that loading them is no part of a run."""
-    cache.fill(program_files(name))
+def preload(command: Command) -> None:
+    """Caches a command's program, and any that it names by path, with their libraries, so that
+    loading them is no part of a run."""
+    wrapped = [word for word in command[1:] if os.path.isabs(word) and shutil.which(word)]
+    for name in (command[0], *wrapped):
+        cache.fill(program_files(name))
 
 
 def text_of(file: IO[bytes]) -> str:
@@ -71,9 +74,8 @@ def wait_watching(process: "subprocess.Popen[bytes]", watch: Callable[[], None])
 def run_together(commands: Sequence[Command], group: Cgroup | None, ok_exit: Collection[int] = (0,),
                  watch: Callable[[], None] | None = None) -> tuple[float, str]:
     """Runs the commands at once. Returns the seconds until the last has ended, and their output."""
-    with ExitStack() as stack:
-        output = stack.enter_context(tempfile.TemporaryFile())
-        errors = stack.enter_context(tempfile.TemporaryFile())
+    with (tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors,
+          ExitStack() as stack):
         running = [stack.enter_context(started(commands[0], group, output, errors))]
         # Only now, because the first move into a cgroup can take tens of milliseconds.
         start = time.monotonic()
@@ -89,7 +91,8 @@ def run_together(commands: Sequence[Command], group: Cgroup | None, ok_exit: Col
             if process.returncode not in ok_exit:
                 raise Failed(f"{' '.join(map(str, command))} exited with {process.returncode}: "
                              f"{text_of(errors)[-1000:]}")
-        return seconds, text_of(output)
+        printed = text_of(output)
+    return seconds, printed
 
 
 @contextmanager
@@ -120,3 +123,15 @@ def peak_resident(pid: int) -> int:
         with suppress(FileNotFoundError, ProcessLookupError):  # The thread has ended.
             children += listing.read_text().split()
     return (int(peak[1]) * KIB if peak else 0) + sum(peak_resident(int(pid)) for pid in children)
+
+
+@contextmanager
+def plain_errors(program: str) -> Iterator[None]:
+    """Ends the program with one line on a failure or a signal, after unmounting and cleaning up."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (Failed, OSError, subprocess.CalledProcessError) as error:
+        raise SystemExit(f"{program}: {error}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(f"{program}: interrupted") from None

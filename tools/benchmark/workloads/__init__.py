@@ -1,7 +1,7 @@
 """One module for each family of workloads. Each lists its own in WORKLOADS."""
 
-from . import large, small
+from . import array, eviction, large, live, memory, small, sweep
 
 WORKLOADS = {workload.name: workload
-             for family in (large, small)
+             for family in (eviction, large, small, live, memory, sweep, array)
              for workload in family.WORKLOADS}

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import data
-from ..contenders import (NATIVE, NO_WASTED_READS, NOTHING_CACHED, against, dd, fios, rsync,
-                          sink_at, speed_against_fio, tar, with_peers)
+from ..contenders import (DIRECT, NATIVE, NO_WASTED_READS, NOTHING_CACHED, against, dd, fios,
+                          rsync, sink_at, speed_against_fio, tar, with_peers)
 from ..measure import Job, Readers, compare_jobs
 from ..model import CPU, SPEED, Settings, Table, Target, Workload
 from ..processes import find_program
 
 FILES = 8
-DIRECT = "O_DIRECT"
 
 
 def cp(settings: Settings) -> Readers:
