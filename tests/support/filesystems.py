@@ -80,6 +80,11 @@ def mounted(mountpoint, *arguments):
         unmount_beneath(mountpoint)
 
 
+def shared_mount(directory):
+    """Makes mounts beneath `directory` propagate between namespaces, as they do under systemd."""
+    return mounted(directory, "--bind", "--make-shared", directory)
+
+
 def tmpfs(mountpoint, options="mode=755"):
     return mounted(mountpoint, "-t", "tmpfs", "-o", options, "tmpfs")
 

@@ -92,10 +92,13 @@ def _random_size(rng):
 
 def _write_sparse(path, rng):
     with open(path, "wb") as file:
+        # The size comes first: XFS preallocates for a growing file, and then reports as data
+        # whatever part of that happens to be cached.
+        size = file.truncate(rng.randrange(2 * MIB, 4 * MIB))
         for _ in range(rng.randint(0, 4)):
-            file.seek(rng.randrange(3 * MIB))
-            file.write(rng.randbytes(rng.randint(1, 70 * KIB)))
-        file.truncate(rng.randrange(2 * MIB, 4 * MIB))
+            length = rng.randint(1, 70 * KIB)
+            file.seek(rng.choice((0, size - length, *rng.sample(range(size - length), 3))))
+            file.write(rng.randbytes(length))
 
 
 def _make_special(path, rng):

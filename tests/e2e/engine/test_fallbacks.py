@@ -1,0 +1,119 @@
+"""Where the machine or the file system lacks something, the bytes are right and the user knows."""
+
+import errno
+from pathlib import Path
+
+import pytest
+
+from support.cache import cached_bytes, evict
+from support.filesystems import loop_filesystem, mounted, shared_mount, tmpfs
+from support.needs import require
+from support.processes import USER, after_mounting, as_user, give_to, without
+from support.readers import by_small_read, read_file, tar_of
+from support.trees import MIB, write_random
+
+
+def read_cold_files(source, mirror):
+    for seed in range(3):
+        data = write_random(source / str(seed), 5 * MIB + 1, seed)
+        evict(source / str(seed))
+        assert read_file(mirror / str(seed)) == data
+        assert cached_bytes(source / str(seed)) == 0
+
+
+@pytest.mark.sanitize
+def test_refused_io_uring_gets_one_notice(source, mount):
+    mirror = mount(source, prefix=without("io_uring"))
+    read_cold_files(source, mirror)
+    [notice] = mirror.messages()
+    assert "io_uring" in notice
+
+
+def test_small_memlock_limit_costs_at_most_one_notice(source, mount):
+    write_random(source / "file", 9 * MIB)
+    give_to(USER, source)
+    expected = tar_of(source)
+    evict(source / "file")
+    mirror = mount(source, prefix=("prlimit", "--memlock=65536"), user=USER)
+    assert tar_of(mirror.path, prefix=as_user(USER)) == expected
+    assert cached_bytes(source / "file") == 0
+    assert len(mirror.messages()) <= 1
+
+
+def test_huge_pages_turned_off_get_one_notice(source, scratch, cleanup, mount):
+    switch = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    require(switch.exists(), "the kernel has no transparent huge pages to turn off")
+    (scratch / "switch").write_text("always madvise [never]\n")
+    cleanup.enter_context(shared_mount(scratch))
+    turned_off = after_mounting('mount --bind "$1" "$2"', scratch / "switch", switch)
+    mirror = mount(source, prefix=(*turned_off, *without("thp")))
+    read_cold_files(source, mirror)
+    [notice] = mirror.messages()
+    assert "huge pages" in notice
+
+
+def test_hugetlb_works_with_or_without_reserved_pages(source, mount):
+    mirror = mount(source, "hugepages=hugetlb")
+    read_cold_files(source, mirror)
+    assert len(mirror.messages()) <= 1
+
+
+def overlay(scratch, cleanup):
+    base = cleanup.enter_context(loop_filesystem("ext4", scratch / "base"))
+    for layer in ("lower", "upper", "work"):
+        (base / layer).mkdir()
+    write_random(base / "lower/from-below", MIB + 1)
+    layers = f"lowerdir={base}/lower,upperdir={base}/upper,workdir={base}/work"
+    return mounted(scratch / "overlay", "-t", "overlay", "-o", layers, "overlay")
+
+
+FILESYSTEMS = {
+    "tmpfs": lambda scratch, _: tmpfs(scratch / "tmpfs"),
+    "ramfs": lambda scratch, _: mounted(scratch / "ramfs", "-t", "ramfs", "ramfs"),
+    "overlay": overlay,
+}
+
+
+@pytest.mark.parametrize("kind", FILESYSTEMS)
+def test_file_system_without_a_drive_of_its_own_gives_right_bytes(scratch, cleanup, mount, kind):
+    source = cleanup.enter_context(FILESYSTEMS[kind](scratch, cleanup))
+    data = write_random(source / "file", 3 * MIB + 1)
+    mirror = mount(source)
+    assert read_file(mirror / "file", by_small_read) == data
+    assert tar_of(mirror.path) == tar_of(source)
+    assert len(mirror.messages()) <= 1
+
+
+def test_overlay_spares_the_cache_or_says_so(scratch, cleanup, mount):
+    source = cleanup.enter_context(overlay(scratch, cleanup))
+    below = scratch / "base/lower/from-below"
+    evict(below)
+    mirror = mount(source)
+    assert len(read_file(mirror / "from-below")) == MIB + 1
+    assert cached_bytes(below) == 0 or mirror.messages()
+
+
+@pytest.fixture
+def compressed(scratch, cleanup):
+    source = cleanup.enter_context(loop_filesystem("btrfs", scratch / "btrfs", "compress-force"))
+    for name in ("one", "two"):
+        (source / name).write_bytes(b"compress me " * 100_000)
+        evict(source / name)
+    return source
+
+
+def test_buffered_fallback_warns_once(compressed, mount):
+    mirror = mount(compressed)
+    for name in ("one", "two"):
+        assert read_file(mirror / name) == b"compress me " * 100_000
+    [warning] = mirror.messages()
+    assert warning.startswith("quietfs: warning: ")
+
+
+def test_strict_refuses_the_buffered_fallback(compressed, mount):
+    mirror = mount(compressed, "strict")
+    with pytest.raises(OSError) as refusal:
+        read_file(mirror / "one")
+    assert refusal.value.errno == errno.EOPNOTSUPP
+    assert cached_bytes(compressed / "one") == 0
+    assert "strict" in mirror.messages()[0]

@@ -1,0 +1,104 @@
+"""What `quietfs` says of itself, and how it refuses bad input."""
+
+import re
+
+import pytest
+
+from support.commands import run
+from support.filesystems import mount_at
+from support.manual import DOCS
+from support.processes import USER, after_mounting, as_user, give_to
+
+pytestmark = pytest.mark.sanitize
+
+
+@pytest.fixture
+def mountpoint(scratch):
+    (scratch / "mountpoint").mkdir()
+    return scratch / "mountpoint"
+
+
+def refusal(*command, status):
+    """The one line with which a command is refused."""
+    result = run(*command, status=status)
+    assert result.stdout == ""
+    [line] = result.stderr.splitlines()
+    assert line.startswith("quietfs: ")
+    return line
+
+
+def test_version_goes_to_standard_output(quietfs):
+    assert re.fullmatch(r"quietfs \d+\.\d+\.\d+\n", run(quietfs, "--version").stdout)
+
+
+def options_in_help(quietfs, *command):
+    text = run(quietfs, *command, "--help").stdout
+    return set(re.findall(r"^  (?:-\w, )?(--[a-z-]+|[a-z_]+(?==\S|   |$))", text, flags=re.M))
+
+
+def test_manual_and_help_list_the_same_options(quietfs):
+    in_help = set()
+    for command in ((), ("mount",), ("run",)):
+        in_help |= options_in_help(quietfs, *command)
+    rows = re.findall(r"^\| `(?:-\w`?, `?)?(--[a-z-]+|[a-z_]+)[=` ]",
+                      (DOCS / "mount.md").read_text(), flags=re.M)
+    assert {"read_size", "strict", "reads", "--writable"} <= in_help
+    assert set(rows) == in_help - {"--help", "--version"}
+
+
+def test_no_arguments_is_a_usage_error(quietfs):
+    result = run(quietfs, status=2)
+    assert result.stdout == ""
+    assert "--help" in result.stderr or "usage" in result.stderr.lower()
+
+
+@pytest.mark.parametrize("arguments, mention", [
+    (("-o", "read_sise=1M"), "read_size"),
+    (("-o", "memroy=64M"), "memory"),
+    (("-o", "nonsense_of_no_kind"), "nonsense_of_no_kind"),
+    (("--foregruond",), "--foreground"),
+    (("-o", "memory=lots"), "lots"),
+    (("-o", "memory=1M"), "2M"),
+    (("-o", "memory=-5M"), "memory"),
+    (("-o", "memory=99999999999999999999G"), "memory"),
+    (("-o", "memory"), "memory"),
+    (("-o", "read_size=0"), "read_size"),
+    (("-o", "depth=0"), "depth"),
+    (("-o", "hugepages=big"), "thp"),
+    (("-o", "reads=fast"), "window"),
+    (("-o",), "-o"),
+    (("one-too-many",), ""),
+])
+def test_wrong_usage_gets_one_line(quietfs, source, mountpoint, arguments, mention):
+    assert mention in refusal(quietfs, source, mountpoint, *arguments, status=2)
+    assert mount_at(mountpoint) is None
+
+
+@pytest.mark.parametrize("role", ["source", "mountpoint"])
+@pytest.mark.parametrize("name, cause", [("missing", "no such file"), ("file", "not a directory")])
+def test_operand_that_is_no_directory_is_named(quietfs, source, mountpoint, role, name, cause):
+    (source / "file").touch()
+    operands = (source / name, mountpoint) if role == "source" else (source, source / name)
+    line = refusal(quietfs, *operands, status=1)
+    assert str(source / name) in line and cause in line.lower()
+    assert mount_at(operands[1]) is None
+
+
+def test_name_cannot_forge_a_line(quietfs, source, mountpoint):
+    assert "\x1b" not in refusal(quietfs, source / "a\nquietfs: \x1b[2J", mountpoint, status=1)
+
+
+def test_unreadable_source_is_refused(public_quietfs, source, mountpoint):
+    give_to(USER, mountpoint)
+    source.chmod(0o700)
+    line = refusal(*as_user(USER), public_quietfs, source, mountpoint, status=1)
+    assert str(source) in line and "permission denied" in line.lower()
+
+
+@pytest.mark.parametrize("devices", ["true", "mknod -m 600 /dev/fuse c 10 229"],
+                         ids=["missing", "forbidden"])
+def test_no_access_to_dev_fuse_gets_one_line(public_quietfs, source, mountpoint, devices):
+    give_to(USER, source, mountpoint)
+    own_dev = after_mounting(f"mount -t tmpfs tmpfs /dev; mknod -m 666 /dev/null c 1 3; {devices}")
+    line = refusal(*own_dev, *as_user(USER), public_quietfs, source, mountpoint, status=1)
+    assert "/dev/fuse" in line

@@ -1,0 +1,139 @@
+"""The window, and the other fills of the mirror's own pages."""
+
+import errno
+import mmap
+import os
+
+import pytest
+
+from support.cache import cached_bytes, cached_bytes_of_descriptor, opened
+from support.commands import wait_until
+from support.mirrors import outwait_attributes
+from support.readers import (READERS, append, by_mmap, by_read, by_sendfile, by_small_read,
+                             by_splice, overwrite, read_exactly, read_file, stalled_tar, tar_of)
+from support.trees import KIB, MIB, write_random
+
+TAR_READ = 10 * KIB
+
+
+def round_trips(mirror, action):
+    before = mirror.replies()
+    action()
+    return mirror.replies() - before
+
+
+def tar_one(mirror, name):
+    with stalled_tar(mirror.path, name) as tar:
+        assert tar.finish() == (0, "")
+
+
+@pytest.mark.parametrize("reads, window", [("auto", True), ("window", True), ("direct", False)])
+def test_tar_of_a_settled_file_gets_a_window(settled, mount, reads, window):
+    mirror = mount(settled, f"reads={reads}")
+    trips_per_read = round_trips(mirror, lambda: tar_one(mirror, "large")) / (48 * MIB / TAR_READ)
+    assert trips_per_read < 0.25 if window else trips_per_read >= 1
+    assert cached_bytes(settled / "large") == 0
+
+
+def test_tar_of_a_live_file_gets_no_window(source, mount):
+    mirror = mount(source)
+    write_random(source / "file", 2 * MIB)
+    assert round_trips(mirror, lambda: tar_one(mirror, "file")) >= 2 * MIB / TAR_READ
+
+
+def test_unknown_program_gets_no_window(settled, mount):
+    mirror = mount(settled)
+    with opened(mirror / "large") as fd:
+        assert round_trips(mirror, lambda: read_exactly(fd, 200 * TAR_READ, TAR_READ)) >= 200
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("reads", ["auto", "window"])
+def test_window_never_makes_a_later_reader_stale(settled_spare, mount, reads):
+    path = settled_spare / "file"
+    mirror = mount(settled_spare, f"reads={reads}")
+    with stalled_tar(mirror.path, "file") as tar:
+        for change in (lambda: overwrite(path, 100 * KIB, b"new" * 100 * KIB),
+                       lambda: append(path, b"longer"), lambda: os.truncate(path, MIB + 1)):
+            change()
+            outwait_attributes()
+            assert (mirror / "file").stat().st_size == path.stat().st_size
+            for reader in READERS:
+                assert read_file(mirror / "file", reader) == path.read_bytes(), reader.__name__
+        assert tar.finish()[0] != 0
+
+
+def test_window_never_makes_an_earlier_reader_stale(settled_spare, mount):
+    path = settled_spare / "file"
+    mirror = mount(settled_spare)
+    with opened(mirror / "file") as earlier, stalled_tar(mirror.path, "file"):
+        overwrite(path, 150 * KIB, b"new")
+        append(path, b"longer")
+        outwait_attributes()
+        assert os.fstat(earlier).st_size == path.stat().st_size
+        assert b"".join(by_read(earlier)) == path.read_bytes()
+
+
+def test_window_of_one_tar_never_feeds_old_bytes_to_the_next(settled_spare, mount):
+    mirror = mount(settled_spare)
+    with stalled_tar(mirror.path, "file"):
+        overwrite(settled_spare / "file", 150 * KIB, b"new" * 100 * KIB)
+        outwait_attributes()
+        assert tar_of(mirror.path) == tar_of(settled_spare)
+
+
+def wait_for_cached_pages(fd, at_most):
+    """Pages are dropped by another process, which a busy machine may keep waiting."""
+    wait_until(lambda: cached_bytes_of_descriptor(fd) <= at_most, "pages have been dropped", 10)
+
+
+@pytest.mark.parametrize("reads, reader", [
+    ("window", by_small_read), ("direct", by_splice), ("direct", by_sendfile),
+], ids=["window", "splice", "sendfile"])
+def test_pages_are_dropped_behind_the_reader_and_at_close(settled, mount, reads, reader):
+    mirror = mount(settled, f"reads={reads}")
+    with opened(mirror / "large") as observer:
+        most = 0
+        with opened(mirror / "large") as fd:
+            for _ in reader(fd):
+                most = max(most, cached_bytes_of_descriptor(observer))
+                wait_for_cached_pages(observer, 16 * MIB)
+        assert most > 0
+        wait_for_cached_pages(observer, 0)
+
+
+def test_pages_are_dropped_behind_a_reader_that_goes_backwards(settled, mount):
+    with opened(mount(settled, "reads=window") / "large") as fd:
+        for offset in range(48 * MIB, 0, -64 * KIB):
+            assert os.pread(fd, 64 * KIB, offset)
+            wait_for_cached_pages(fd, 16 * MIB)
+
+
+def test_mapped_pages_are_dropped_at_close(settled, mount):
+    mirror = mount(settled)
+    with opened(mirror / "large") as observer:
+        with opened(mirror / "large") as fd:
+            assert max(cached_bytes_of_descriptor(observer) for _ in by_mmap(fd)) > 0
+        wait_for_cached_pages(observer, 0)
+
+
+def test_windows_of_many_streams_stay_within_the_memory_budget(source, cleanup, mount):
+    for number in range(12):
+        with open(source / str(number), "wb") as file:
+            file.truncate(16 * MIB)
+    mirror = mount(source, "reads=window,memory=16M")
+    streams = [cleanup.enter_context(opened(mirror / str(number))) for number in range(12)]
+    for _ in range(12):
+        for fd in streams:
+            read_exactly(fd, MIB, 32 * KIB)
+        wait_until(lambda: sum(map(cached_bytes_of_descriptor, streams)) <= 16 * MIB,
+                   "the windows fit the budget", 10)
+
+
+def test_shared_mapping_gives_the_right_bytes_or_is_refused(settled, mount):
+    with opened(mount(settled) / "small/a/000") as fd:
+        try:
+            with mmap.mmap(fd, 0, mmap.MAP_SHARED, mmap.PROT_READ) as mapping:
+                assert mapping[:] == (settled / "small/a/000").read_bytes()
+        except OSError as error:
+            assert error.errno == errno.ENODEV

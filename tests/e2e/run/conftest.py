@@ -1,0 +1,24 @@
+"""Ways to start `quietfs run`."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.commands import run
+from support.needs import require_root
+
+
+@pytest.fixture
+def quiet(public_quietfs):
+    """quiet(*arguments) runs `quietfs run`, and takes the keywords of support.commands.run."""
+    require_root()
+    return lambda *arguments, **keywords: run(public_quietfs, "run", *arguments, **keywords)
+
+
+@pytest.fixture
+def environment(public_quietfs, scratch):
+    """For recipes: quietfs is on the PATH, and tools keep their state in the scratch directory."""
+    require_root()
+    return {"PATH": f"{Path(public_quietfs).parent}:{os.environ['PATH']}", "HOME": str(scratch),
+            "LANG": "C.UTF-8", **{k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")}}

@@ -1,0 +1,100 @@
+"""The recipes of docs/tools.md that use `quietfs run`, run as they are printed and restored."""
+
+import json
+import re
+import time
+
+import pytest
+
+from support.cache import cached_bytes, evict
+from support.commands import run
+from support.manual import run_recipe
+from support.needs import require_programs
+from support.trees import (IDENTITY, MIB, assert_same_tree, make_random_tree, regular_files,
+                           write_random)
+
+
+@pytest.fixture
+def tree(source):
+    make_random_tree(source, seed=10, entries=40)
+    time.sleep(0.02)
+    (source / "newest").touch()  # borg always reads the files with the newest ctime again
+    return source
+
+
+@pytest.fixture
+def paths(source, scratch):
+    (scratch / "backups").mkdir()
+    return {"/dat": source, "/backup": scratch / "backups"}
+
+
+def contents(root):
+    return {path.relative_to(root): path.read_bytes() for path in regular_files(root)}
+
+
+def test_restic_reads_no_file_again_and_restores(tree, scratch, paths, environment):
+    require_programs("restic")
+    environment["RESTIC_PASSWORD"] = "test"
+    restic = ("restic", "--repo", paths["/backup"] / "restic")
+    run(*restic, "init", env=environment)
+    run(*restic, "backup", tree, env=environment)
+    files = len(regular_files(tree))
+    write_random(tree / "added", 3 * MIB)
+    evict(*regular_files(tree))
+    report = run_recipe("restic", paths, env=environment).stdout
+    assert re.search(rf"Files: +1 new, +0 changed, +{files} unmodified", report), report
+    assert cached_bytes(*regular_files(tree)) == 0
+    run(*restic, "restore", "latest", "--target", scratch / "restored", env=environment)
+    assert contents(scratch / "restored" / tree.relative_to("/")) == contents(tree)
+
+
+def test_borg_reads_no_file_again_and_restores(tree, scratch, paths, environment):
+    require_programs("borg")
+    repository = paths["/backup"] / "borg"
+    run("borg", "init", "--encryption=none", repository, env=environment)
+    run("borg", "create", f"{repository}::native", tree, env=environment)
+    write_random(tree / "added", 3 * MIB)
+    evict(*regular_files(tree))
+    read_again = run_recipe("borg", paths, env=environment).stderr.splitlines()
+    assert set(read_again) - {f"A {tree}/newest"} == {f"A {tree}/added"}
+    assert cached_bytes(*regular_files(tree)) == 0
+    newest = run("borg", "list", "--short", "--last=1", repository, env=environment).stdout.strip()
+    (scratch / "restored").mkdir()
+    run("borg", "extract", "--numeric-ids", f"{repository}::{newest}", cwd=scratch / "restored",
+        env=environment)
+    assert_same_tree(tree, scratch / "restored" / tree.relative_to("/"), IDENTITY)
+
+
+def test_restic_reads_no_file_again_after_a_remount(tree, scratch, environment, mount):
+    require_programs("restic")
+    environment["RESTIC_PASSWORD"] = "test"
+    restic = ("restic", "--repo", scratch / "restic")
+    run(*restic, "init", env=environment)
+    for _ in range(2):
+        mirror = mount(tree, mountpoint=scratch / "quiet")
+        report = run(*restic, "backup", "--json", "--quiet", mirror.path, env=environment).stdout
+        mirror.unmount()
+    summary = json.loads(report.splitlines()[-1])
+    assert summary["files_unmodified"] == len(regular_files(tree))
+
+
+def test_borg_reads_no_file_again_after_a_remount(tree, scratch, environment, mount):
+    require_programs("borg")
+    run("borg", "init", "--encryption=none", scratch / "borg", env=environment)
+    read = []
+    for name in ("first", "second"):
+        mirror = mount(tree, mountpoint=scratch / "quiet")
+        read.append(run("borg", "create", "--list", "--filter=AME", f"{scratch}/borg::{name}",
+                        mirror.path, env=environment).stderr.splitlines())
+        mirror.unmount()
+    assert len(read[0]) > 10
+    assert set(read[1]) <= {f"A {mirror.path}/newest"}
+
+
+def test_sqlite_copy_holds_the_rows(source, paths, environment):
+    require_programs("sqlite3")
+    run("sqlite3", source / "app.db", "create table t as select * from generate_series(1, 9999)")
+    evict(source / "app.db")
+    run_recipe("SQLite", paths, env=environment)
+    assert cached_bytes(source / "app.db") == 0
+    assert run("sqlite3", paths["/backup"] / "app.db", "select count(*) from t").stdout == "9999\n"

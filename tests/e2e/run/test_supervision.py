@@ -1,0 +1,141 @@
+"""`quietfs run` stands in for its command: stdio, signals, exit status, and no leftovers."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.commands import PATIENCE, run, started, wait_until
+from support.needs import require_root
+from support.processes import USER, as_user, children, has_ended, processes_naming
+
+pytestmark = pytest.mark.sanitize
+
+
+def test_stdio_arguments_and_environment_pass_through(quiet, source):
+    script = 'cat; printf "[%s]" "$WORD" "$@"; echo complaint >&2'
+    result = quiet(source, "--", "sh", "-c", script, "sh", "-o", "a b", "--", "",
+                   input="input", env={**os.environ, "WORD": "word"})
+    assert (result.stdout, result.stderr) == ("input[word][-o][a b][--][]", "complaint\n")
+
+
+def test_command_inherits_descriptors_limits_and_signals_and_no_more(quietfs, source):
+    require_root()
+    inherited = "ls /proc/self/fd; ulimit -Sn; umask; grep -E 'SigBlk|SigIgn' /proc/self/status"
+    limited = ("prlimit", "--nofile=500:")
+    with open(os.devnull) as extra:
+        native = run(*limited, "sh", "-c", inherited, pass_fds=[extra.fileno()])
+        mirrored = run(*limited, quietfs, "run", source, "--", "sh", "-c", inherited,
+                       pass_fds=[extra.fileno()])
+    assert mirrored.stdout == native.stdout
+
+
+@pytest.mark.parametrize("status", [0, 1, 2, 42, 255])
+def test_exit_status_is_that_of_the_command(quiet, source, status):
+    assert quiet(source, "--", "sh", "-c", f"exit {status}", status=status).stderr == ""
+
+
+def test_death_by_a_signal_shows_in_the_exit_status(quiet, source):
+    result = quiet(source, "--", "sh", "-c", "kill -USR1 $$", status=None)
+    assert result.returncode in (-signal.SIGUSR1, 128 + signal.SIGUSR1)
+
+
+@pytest.mark.parametrize("name, status", [("no-such-program", 127), ("/etc/passwd", 126)])
+def test_command_that_cannot_start_is_named(quiet, source, name, status):
+    [line] = quiet(source, "--", name, status=status).stderr.splitlines()
+    assert name in line
+
+
+@pytest.mark.parametrize("arguments, status, mention", [
+    ((".",), 2, "--"),
+    ((".", "--"), 2, "command"),
+    (("--", "touch", "../ran"), 2, "source"),
+    (("-o", "dpeth=2", ".", "--", "touch", "../ran"), 2, "depth"),
+    (("/", "--", "touch", "../ran"), None, "/"),
+    (("missing", "--", "touch", "../ran"), 1, "missing"),
+    (("--writable", "missing", ".", "--", "touch", "../ran"), None, "missing"),
+    (("--user", "no-such-user", ".", "--", "touch", "../ran"), None, "no-such-user"),
+])
+def test_bad_input_gets_one_line_and_runs_nothing(quiet, source, arguments, status, mention):
+    result = quiet(*arguments, cwd=source, status=status)
+    [line] = result.stderr.splitlines()
+    assert result.returncode in (1, 2) and mention in line.lower()
+    assert not (source.parent / "ran").exists()
+
+
+def test_only_root_may_choose_the_user(public_quietfs, source):
+    result = run(*as_user(USER), public_quietfs, "run", "--user", "bin", source, "--", "id",
+                 status=None)
+    assert result.returncode != 0 and result.stdout == "" and "root" in result.stderr
+
+
+@contextmanager
+def job_of(quietfs, source, script):
+    """Yields the supervisor, the command's pid and the daemon's, once the script has begun."""
+    require_root()
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with started(quietfs, "run", source, "--", "sh", "-c", script, source, cwd=source,
+                 start_new_session=True, **pipes) as supervisor:
+        command = int(supervisor.stdout.readline())
+        [daemon] = set(children(supervisor.pid)) - {command}
+        yield supervisor, command, daemon
+
+
+def wait_for_no_leftovers(source):
+    wait_until(lambda: not processes_naming(source), "every process of the run has ended", 10)
+
+
+READ_ON_SIGNAL = """
+trap "trap '' {0}; cat file; exit 7" {0}; echo $$; while :; do sleep 0.02; done
+"""
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "USR1"])
+def test_signal_reaches_the_command_and_the_mirror_stays(public_quietfs, source, name):
+    (source / "file").write_text("content")
+    with job_of(public_quietfs, source, READ_ON_SIGNAL.format(name)) as (supervisor, _, _):
+        supervisor.send_signal(signal.Signals[f"SIG{name}"])
+        assert supervisor.communicate(timeout=PATIENCE)[0] == b"content"
+        assert supervisor.returncode == 7
+    wait_for_no_leftovers(source)
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT"])
+def test_signal_to_the_whole_group_leaves_the_mirror_up(public_quietfs, source, name):
+    (source / "file").write_text("content")
+    with job_of(public_quietfs, source, READ_ON_SIGNAL.format(name)) as (supervisor, _, _):
+        os.killpg(supervisor.pid, signal.Signals[f"SIG{name}"])
+        assert supervisor.communicate(timeout=PATIENCE)[0] == b"content"
+        assert supervisor.returncode == 7
+
+
+@pytest.mark.parametrize("victim", ["supervisor", "command"])
+def test_nothing_is_left_after_a_sigkill(public_quietfs, source, victim):
+    with job_of(public_quietfs, source, "echo $$; read line") as (supervisor, command, daemon):
+        os.kill(supervisor.pid if victim == "supervisor" else command, signal.SIGKILL)
+        assert supervisor.wait(PATIENCE) != 0
+        wait_until(lambda: has_ended(command) and has_ended(daemon), "both have ended", 10)
+        wait_for_no_leftovers(source)
+
+
+def test_run_fails_if_the_mirror_died_though_the_command_succeeds(public_quietfs, source):
+    script = 'echo $$; read line; ls "$0" || echo error'
+    with job_of(public_quietfs, source, script) as (supervisor, _, daemon):
+        os.kill(daemon, signal.SIGKILL)
+        wait_until(lambda: has_ended(daemon), "the daemon has ended")
+        output, messages = supervisor.communicate(b"\n", PATIENCE)
+        assert (supervisor.returncode, output) == (1, b"error\n")
+        assert b"quietfs: " in messages
+    wait_for_no_leftovers(source)
+
+
+def test_run_ends_with_its_command_though_a_child_keeps_a_file_open(public_quietfs, source):
+    (source / "file").touch()
+    script = "echo $$; read line; exec 3<&0; cat 4<file <&3 >/dev/null 2>&1 &"
+    with job_of(public_quietfs, source, script) as (supervisor, _, daemon):
+        supervisor.stdin.write(b"\n")
+        supervisor.stdin.flush()
+        assert supervisor.wait(PATIENCE) == 0
+        wait_until(lambda: has_ended(daemon), "the daemon has ended", 10)

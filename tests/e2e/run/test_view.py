@@ -1,0 +1,190 @@
+"""What the command of `quietfs run` sees."""
+
+import io
+import os
+import pwd
+import socket
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from support.cache import cached_bytes, evict
+from support.commands import PATIENCE, run, started
+from support.damage import damaged_filesystem
+from support.filesystems import mount_at, shared_mount, tmpfs
+from support.needs import require_programs, require_root
+from support.processes import USER, as_user, give_to
+from support.readers import tar_of
+from support.trees import MIB, make_random_tree, regular_files, write_random
+
+FILESYSTEM_OF = ("stat", "--file-system", "--format=%T")
+
+
+def kinds(result):
+    return ["mirror" if kind.startswith("fuse") else "real" for kind in result.stdout.split()]
+
+
+@pytest.mark.sanitize
+def test_backup_of_the_real_path_is_the_same_and_caches_nothing(public_quietfs, source):
+    require_root()
+    make_random_tree(source, seed=9, entries=40)
+    expected = tar_of(source)
+    evict(*regular_files(source))
+    assert tar_of(source, prefix=(public_quietfs, "run", source, "--")) == expected
+    assert cached_bytes(*regular_files(source)) == 0
+
+
+def test_only_the_command_sees_the_mirror(public_quietfs, source, scratch, cleanup):
+    cleanup.enter_context(shared_mount(scratch))
+    script = 'stat --file-system --format=%T "$0"; read line'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with started(public_quietfs, "run", source, "--", "sh", "-c", script, source, **pipes) as job:
+        assert job.stdout.readline().startswith(b"fuse")
+        assert mount_at(source) is None
+        (source / "still-writable").touch()
+        job.communicate(b"\n", PATIENCE)
+        assert job.returncode == 0
+
+
+def test_working_directory_inside_the_source_is_mirrored(quiet, source):
+    (source / "inner").mkdir()
+    seen = quiet("..", "--", *FILESYSTEM_OF, ".", "..", "../..", cwd=source / "inner")
+    assert kinds(seen) == ["mirror", "mirror", "real"]
+    assert quiet(source, "--", "pwd", "-P", cwd=source / "inner").stdout == f"{source}/inner\n"
+
+
+def test_several_sources_are_all_mirrored(quiet, source, scratch):
+    for name in ("second", "other"):
+        (scratch / name).mkdir()
+    (scratch / "second/file").write_text("second")
+    (scratch / "link").symlink_to("second")
+    sources = (source, scratch / "link")
+    seen = quiet(*sources, "--", *FILESYSTEM_OF, source, scratch / "second", scratch / "other")
+    assert kinds(seen) == ["mirror", "mirror", "real"]
+    assert quiet(*sources, "--", "cat", scratch / "link/file").stdout == "second"
+
+
+@pytest.mark.parametrize("names", [(".", "."), (".", "inner"), ("inner", ".")])
+def test_sources_may_repeat_or_hold_each_other(quiet, source, names):
+    (source / "inner").mkdir()
+    (source / "inner/file").write_text("content")
+    sources = [source / name for name in names]
+    assert quiet(*sources, "--", "cat", source / "inner/file").stdout == "content"
+
+
+def test_command_can_connect_to_a_socket_inside_the_source(quiet, source, cleanup):
+    (source / "sockets").mkdir()
+    server = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    server.bind(str(source / "sockets/.s.PGSQL.5432"))
+    server.listen()
+    client = ("import socket, sys; client = socket.socket(socket.AF_UNIX); "
+              "client.connect(sys.argv[1]); client.send(b'hello')")
+    quiet(source, "--", sys.executable, "-Sc", client, source / "sockets/.s.PGSQL.5432")
+    assert cleanup.enter_context(server.accept()[0]).recv(5) == b"hello"
+
+
+@pytest.fixture
+def with_nested_mount(source, cleanup):
+    (source / "outer").write_text("outer")
+    cleanup.enter_context(tmpfs(source / "nested mount"))
+    (source / "nested mount/inner").write_text("inner")
+    return source
+
+
+@pytest.mark.parametrize("options", [(), ("--one-file-system",)], ids=["all", "one"])
+def test_tar_stops_where_it_would_natively(public_quietfs, with_nested_mount, options):
+    source = with_nested_mount
+    archive = tar_of(source, *options, prefix=(public_quietfs, "run", source, "--"))
+    assert archive == tar_of(source, *options)
+    assert (b"inner" in archive) == (not options)
+
+
+def test_rsync_x_stops_where_it_would_natively(quiet, with_nested_mount, scratch):
+    require_programs("rsync")
+    quiet(with_nested_mount, "--", "rsync", "-ax", f"{with_nested_mount}/", scratch / "copy")
+    assert sorted(path.name for path in (scratch / "copy").rglob("*")) == ["nested mount", "outer"]
+
+
+def test_nested_mount_is_mirrored_with_its_own_inode_numbers(quiet, with_nested_mount):
+    inner = with_nested_mount / "nested mount/inner"
+    assert kinds(quiet(with_nested_mount, "--", *FILESYSTEM_OF, inner)) == ["mirror"]
+    number = quiet(with_nested_mount, "--", "stat", "--format=%i", inner).stdout
+    assert int(number) == inner.stat().st_ino
+
+
+def test_destination_inside_the_source_needs_writable(quiet, source):
+    for name in ("backups", "locks"):
+        (source / name).mkdir()
+    touch = ("touch", source / "backups/new", source / "locks/new")
+    assert "Read-only file system" in quiet(source, "--", *touch, status=1).stderr
+    writable = ("--writable", source / "backups", "--writable", source / "locks")
+    quiet(*writable, source, "--", *touch)
+    assert (source / "backups/new").exists() and (source / "locks/new").exists()
+    quiet(*writable, source, "--", "touch", source / "new", status=1)
+
+
+def test_link_out_of_the_sources_gets_a_warning_that_names_the_path(quiet, source, scratch):
+    (scratch / "tablespace").mkdir()
+    (source / "pg_tblspc").mkdir()
+    (source / "pg_tblspc/16384").symlink_to(scratch / "tablespace")
+    follow = ("ls", f"{source}/pg_tblspc/16384/")
+    [warning] = quiet(source, "--", *follow).stderr.splitlines()
+    assert warning.startswith("quietfs: warning: ") and str(scratch / "tablespace") in warning
+    assert quiet(source, scratch / "tablespace", "--", *follow).stderr == ""
+
+
+def test_user_option_runs_the_command_with_that_users_rights(quiet, source):
+    (source / "public").write_text("public")
+    (source / "private").touch(mode=0o600)
+    assert quiet("--user", USER, source, "--", "id").stdout == run("id", USER).stdout
+    both = quiet("--user", USER, source, "--", "cat", "public", "private", cwd=source, status=1)
+    assert both.stdout == "public" and "Permission denied" in both.stderr
+
+
+def test_command_that_changes_user_by_itself_can_still_read(quiet, source):
+    (source / "public").write_text("public")
+    assert quiet(source, "--", *as_user(USER), "cat", source / "public").stdout == "public"
+
+
+def unprivileged_tar(public_quietfs, source, status):
+    command = (public_quietfs, "run", source, "--", "tar", "-C", source, "-cf", "-", ".")
+    result = run(*as_user(USER), *command, status=None, text=False)
+    assert (result.returncode == 0) == (status == 0), result.stderr
+    with tarfile.open(fileobj=io.BytesIO(result.stdout)) as members:
+        owners = {member.name: (member.uid, member.gid) for member in members}
+    return owners, result.stderr.decode()
+
+
+def test_unprivileged_archive_records_the_true_owner(public_quietfs, source):
+    write_random(source / "file", MIB)
+    give_to(USER, source)
+    evict(source / "file")
+    account = pwd.getpwnam(USER)
+    owners, _ = unprivileged_tar(public_quietfs, source, status=0)
+    assert owners == dict.fromkeys((".", "./file"), (account.pw_uid, account.pw_gid))
+    assert cached_bytes(source / "file") == 0
+
+
+@pytest.mark.parametrize("owner, group", [(4321, -1), (-1, 4321)], ids=["owner", "group"])
+def test_unprivileged_run_refuses_owners_it_cannot_show(public_quietfs, source, owner, group):
+    (source / "foreign").write_text("content")
+    give_to(USER, source)
+    os.chown(source / "foreign", owner, group)
+    owners, messages = unprivileged_tar(public_quietfs, source, status=1)
+    assert "./foreign" not in owners
+    assert "foreign" in messages and "root" in messages
+
+
+def test_unprivileged_run_fails_even_if_the_command_ignores_the_refusal(public_quietfs, source):
+    give_to(USER, source)
+    (source / "foreign").touch()
+    careless = ("sh", "-c", "cat foreign; true")
+    run(*as_user(USER), public_quietfs, "run", source, "--", *careless, cwd=source, status=1)
+
+
+def test_read_error_fails_the_run_even_if_the_command_ignores_it(quiet, source, cleanup):
+    cleanup.enter_context(damaged_filesystem("btrfs", source))
+    careless = ("sh", "-c", "cat damaged | wc -c")
+    assert "damaged" in quiet(source, "--", *careless, cwd=source, status=1).stderr
