@@ -1,0 +1,220 @@
+#include "store/directory/tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "store/key.h"
+
+/* An empty file that tells a store from somebody's data. */
+#define MARKER ".quietfs-store"
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+
+static int open_folder(int parent, const char *name, int flags, bool create)
+{
+    int fd = openat(parent, name, FOLDER_FLAGS | flags);
+    if (fd < 0 && errno == ENOENT && create) {
+        if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
+            return -errno;
+        if (fsync(parent) < 0 && errno != EINVAL)
+            return -errno;
+        fd = openat(parent, name, FOLDER_FLAGS | flags);
+    }
+    return fd < 0 ? -errno : fd;
+}
+
+/* Opens `path`, making it and what is missing above it. */
+static int create_path(const char *path)
+{
+    int fd = open_folder(AT_FDCWD, path, 0, false);
+    if (fd != -ENOENT)
+        return fd;
+    const char *leaf = tree_leaf(path);
+    size_t length = leaf - path;
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    AUTO_FREE char *above = length ? strndup(path, length) : strdup(".");
+    if (!above)
+        return -ENOMEM;
+    AUTO_CLOSE int parent = text_equal(above, path) ? -ENOENT : create_path(above);
+    return parent < 0 ? parent : open_folder(parent, leaf, 0, true);
+}
+
+static void close_listing(DIR **listing)
+{
+    if (*listing)
+        closedir(*listing);
+}
+
+#define AUTO_CLOSEDIR __attribute__((cleanup(close_listing)))
+
+static DIR *open_listing(int parent, const char *name)
+{
+    AUTO_CLOSE int fd = openat(parent, name, FOLDER_FLAGS | O_NOFOLLOW);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (listing)
+        take_fd(&fd);
+    return listing;
+}
+
+/* Returns NULL at the end, where errno tells whether that is an error. */
+static const char *next_name(DIR *listing)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry)
+            return NULL;
+        const char *name = entry->d_name;
+        if (!text_equal(name, ".") && !text_equal(name, "..") && !text_equal(name, "lost+found"))
+            return name;
+    }
+}
+
+static bool is_store(int top)
+{
+    return faccessat(top, MARKER, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static int claim(int top, const char *path, struct failure *reason)
+{
+    AUTO_CLOSEDIR DIR *listing = open_listing(top, ".");
+    bool occupied = listing && next_name(listing);
+    if (!occupied && errno)
+        return -errno;
+    /* Asked last, since another push may be making this a store right now. */
+    if (is_store(top))
+        return 0;
+    if (occupied)
+        return failure_set(reason, -ENOTEMPTY,
+                           "it holds other files; give a new or empty directory, and check that "
+                           "the source comes first and the store second");
+
+    AUTO_CLOSE int marker = openat(top, MARKER, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (marker < 0 || (fsync(top) < 0 && errno != EINVAL))
+        return -errno;
+    if (fchmod(top, 0700) < 0)
+        message_warning("cannot make the store %s private: %s", path, strerror(errno));
+    return 0;
+}
+
+int tree_open_top(const char *path, enum store_opening opening, struct failure *reason)
+{
+    if (opening == STORE_EXISTING)
+        return open_folder(AT_FDCWD, path, 0, false);
+    AUTO_CLOSE int top = create_path(path);
+    int error = top < 0 ? top : claim(top, path, reason);
+    return error ? error : take_fd(&top);
+}
+
+int64_t tree_now(int top)
+{
+    struct stat status;
+    if (utimensat(top, MARKER, NULL, AT_SYMLINK_NOFOLLOW) < 0 ||
+        fstatat(top, MARKER, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return clock_wall();
+    return clock_join(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+const char *tree_leaf(const char *key)
+{
+    const char *slash = strrchr(key, '/');
+    return slash ? slash + 1 : key;
+}
+
+int tree_open_parent(int top, const char *key, bool create)
+{
+    int folder = open_folder(top, ".", 0, false);
+    for (const char *slash; folder >= 0 && (slash = strchr(key, '/')); key = slash + 1) {
+        AUTO_CLOSE int parent = folder;
+        AUTO_FREE char *name = strndup(key, slash - key);
+        folder = name ? open_folder(parent, name, O_NOFOLLOW, create) : -ENOMEM;
+    }
+    /* As in a bucket, a key below another key's file simply does not exist. */
+    return folder == -ENOTDIR && !create ? -ENOENT : folder;
+}
+
+static int unlink_durably(int top, const char *key, int flags)
+{
+    AUTO_CLOSE int parent = tree_open_parent(top, key, false);
+    if (parent < 0)
+        return parent;
+    if (unlinkat(parent, tree_leaf(key), flags) < 0)
+        return -errno;
+    /* A manifest must not come back after a crash, once its data is gone. */
+    return flags == AT_REMOVEDIR || fsync(parent) == 0 || errno == EINVAL ? 0 : -errno;
+}
+
+int tree_remove(int top, const char *key)
+{
+    int error = unlink_durably(top, key, 0);
+    AUTO_FREE char *path = strdup(key);
+    for (char *slash; path && (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        if (unlink_durably(top, path, AT_REMOVEDIR) < 0)
+            break;
+    }
+    return error;
+}
+
+struct walk {
+    enum store_depth depth;
+    tree_visitor *visit;
+    void *context;
+    struct failure *reason;
+    char path[KEY_MAX + NAME_MAX + 2];
+};
+
+static int walk_failed(struct walk *walk, int error)
+{
+    if (error == -ENOENT) /* deleted meanwhile */
+        return 0;
+    return failure_set(walk->reason, error, "%s%s%s", walk->path, *walk->path ? ": " : "",
+                       strerror(-error));
+}
+
+static int walk_folder(struct walk *walk, int parent, const char *name);
+
+static int walk_entry(struct walk *walk, int folder, const char *name)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return walk_failed(walk, -errno);
+    if (S_ISREG(status.st_mode))
+        return walk->visit(walk->context, walk->path, &status);
+    size_t length = strlen(walk->path);
+    if (!S_ISDIR(status.st_mode) || name[0] == '.' || length >= KEY_MAX)
+        return 0;
+    memcpy(walk->path + length, "/", 2);
+    return walk->depth == STORE_ONE_LEVEL ? walk->visit(walk->context, walk->path, &status)
+                                          : walk_folder(walk, folder, name);
+}
+
+static int walk_folder(struct walk *walk, int parent, const char *name)
+{
+    AUTO_CLOSEDIR DIR *listing = open_listing(parent, name);
+    if (!listing)
+        return walk_failed(walk, -errno);
+    size_t length = strlen(walk->path);
+    for (const char *entry; (entry = next_name(listing));) {
+        snprintf(walk->path + length, sizeof(walk->path) - length, "%s", entry);
+        int result = walk_entry(walk, dirfd(listing), entry);
+        if (result)
+            return result;
+    }
+    walk->path[length] = '\0';
+    return errno ? walk_failed(walk, -errno) : 0;
+}
+
+int tree_walk(int top, const char *folder, enum store_depth depth, tree_visitor *visit,
+              void *context, struct failure *reason)
+{
+    struct walk walk = {depth, visit, context, reason};
+    snprintf(walk.path, sizeof(walk.path), "%s", folder);
+    AUTO_CLOSE int fd = tree_open_parent(top, folder, false);
+    return fd < 0 ? walk_failed(&walk, fd) : walk_folder(&walk, fd, ".");
+}

@@ -1,0 +1,146 @@
+#include "store/directory/uncached.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "store/store.h"
+
+/* The most that one thread has in the cache, or in a bounce buffer. Less means more waiting. */
+#define WRITE_CHUNK (4 * MIB)
+#define BOUNCE_SIZE MIB
+
+static uint64_t page_size(void)
+{
+    return max_u64(sysconf(_SC_PAGESIZE), STORE_ALIGNMENT);
+}
+
+static bool is_aligned(const void *data, uint64_t offset)
+{
+    return (uintptr_t)data % STORE_ALIGNMENT == 0 && offset % page_size() == 0;
+}
+
+/* Also follows direct I/O, which some file systems accept and then cache. */
+static void drop_pages(int fd, uint64_t offset, uint64_t size)
+{
+    uint64_t start = round_down(offset, page_size());
+    posix_fadvise(fd, start, round_up(offset + size, page_size()) - start, POSIX_FADV_DONTNEED);
+}
+
+int uncached_create(int folder, const char *name, size_t step, struct uncached_file *file)
+{
+    file->direct = -1;
+    file->buffered = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file->buffered < 0)
+        return -errno;
+    /* Otherwise a direct and a buffered write might share a page. */
+    if (step % page_size() == 0)
+        file->direct = openat(folder, name, O_WRONLY | O_DIRECT | O_NOFOLLOW | O_CLOEXEC);
+    return 0;
+}
+
+static int write_all(int fd, uint64_t offset, const char *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(pwrite(fd, data + done, size - done, offset + done));
+        if (written <= 0)
+            return written < 0 ? -errno : -EIO;
+        done += written;
+    }
+    return 0;
+}
+
+static int write_chunk(const struct uncached_file *file, uint64_t offset, const char *data,
+                       size_t size)
+{
+    size_t direct =
+        file->direct >= 0 && is_aligned(data, offset) ? round_down(size, page_size()) : 0;
+    int error = write_all(file->direct, offset, data, direct);
+    if (error == -EINVAL) /* the device wants a coarser alignment */
+        direct = 0;
+    else if (error)
+        return error;
+    error = write_all(file->buffered, offset + direct, data + direct, size - direct);
+    if (error)
+        return error;
+
+    /* Only clean pages can be dropped. A write error is reported once, so it must not be lost. */
+    unsigned flags =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    if (sync_file_range(file->buffered, offset, size, flags) < 0 && errno != ENOSYS)
+        return -errno;
+    drop_pages(file->buffered, offset, size);
+    return 0;
+}
+
+int uncached_write(const struct uncached_file *file, uint64_t offset, const void *data, size_t size)
+{
+    int error = 0;
+    for (size_t done = 0; done < size && !error; done += WRITE_CHUNK)
+        error = write_chunk(file, offset + done, (const char *)data + done,
+                            min_u64(size - done, WRITE_CHUNK));
+    return error;
+}
+
+int uncached_sync(const struct uncached_file *file)
+{
+    if (fsync(file->buffered) < 0)
+        return -errno;
+    posix_fadvise(file->buffered, 0, 0, POSIX_FADV_DONTNEED);
+    return 0;
+}
+
+void uncached_close(struct uncached_file *file)
+{
+    close_fd(&file->buffered);
+    close_fd(&file->direct);
+}
+
+/* Reads some of the range, through `bounce` unless that is NULL. Returns how much, or -errno. */
+static ssize_t read_some(int fd, uint64_t offset, char *data, size_t size, char *bounce)
+{
+    size_t skip = bounce ? offset % page_size() : 0;
+    size_t length = bounce ? min_u64(round_up(skip + size, page_size()), BOUNCE_SIZE)
+                           : min_u64(size, WRITE_CHUNK);
+    ssize_t got = TEMP_FAILURE_RETRY(pread(fd, bounce ? bounce : data, length, offset - skip));
+    if (got < 0)
+        return -errno;
+    drop_pages(fd, offset - skip, length);
+    if ((size_t)got <= skip)
+        return -ENODATA;
+    got = min_u64(got - skip, size);
+    if (bounce)
+        memcpy(data, bounce + skip, got);
+    return got;
+}
+
+static int read_range(int fd, uint64_t offset, char *data, size_t size, bool direct)
+{
+    AUTO_FREE char *bounce = NULL;
+    while (size > 0) {
+        bool bounced = direct && (!is_aligned(data, offset) || size < page_size());
+        if (bounced && !bounce && !(bounce = aligned_alloc(STORE_ALIGNMENT, BOUNCE_SIZE)))
+            return -ENOMEM;
+        size_t wanted = direct && !bounced ? round_down(size, page_size()) : size;
+        ssize_t got = read_some(fd, offset, data, wanted, bounced ? bounce : NULL);
+        if (got < 0)
+            return (int)got;
+        offset += got;
+        data += got;
+        size -= got;
+    }
+    return 0;
+}
+
+int uncached_read(int fd, uint64_t offset, void *data, size_t size)
+{
+    /* Read-ahead would bring in pages that nobody drops. */
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    if (fcntl(fd, F_SETFL, O_DIRECT) == 0) {
+        int error = read_range(fd, offset, data, size, true);
+        if (error != -EINVAL)
+            return error;
+        fcntl(fd, F_SETFL, 0);
+    }
+    return read_range(fd, offset, data, size, false);
+}

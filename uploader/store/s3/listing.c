@@ -1,0 +1,172 @@
+/* Listings of objects and of unfinished uploads, page by page. Keys are asked for URL-encoded,
+ * because XML cannot carry every key that somebody else may have put under the prefix. */
+#include <curl/curl.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "store/s3/operations.h"
+#include "store/s3/timestamp.h"
+
+struct listing {
+    struct s3_client *client;
+    struct string prefix;            /* the store's, then the folder */
+    struct string marker, id_marker; /* where the next page starts */
+    bool one_level;
+    store_object_visitor *visit_object;
+    store_unfinished_visitor *visit_upload;
+    void *context;
+    struct failure *reason;
+};
+
+static int out_of_memory(const struct listing *listing)
+{
+    return failure_set(listing->reason, -ENOMEM, "out of memory");
+}
+
+/* Returns a key of the page as it is stored, for the caller to free. */
+static char *decode_key(const struct xml *page, const char *text)
+{
+    char *key = strdup(text);
+    if (!key || !text_equal(xml_text(page, "EncodingType"), "url"))
+        return key;
+    for (char *plus = key; (plus = strchr(plus, '+'));)
+        *plus = ' ';
+    char *decoded = curl_easy_unescape(NULL, key, 0, NULL);
+    free(key);
+    key = decoded ? strdup(decoded) : NULL;
+    curl_free(decoded);
+    return key;
+}
+
+static bool is_truncated(const struct xml *page)
+{
+    return strcasecmp(xml_text(page, "IsTruncated"), "true") == 0;
+}
+
+static bool read_object(const struct xml *entry, struct store_object *object)
+{
+    return parse_count(xml_text(entry, "Size"), &object->size) == 0 &&
+           timestamp_parse(xml_text(entry, "LastModified"), &object->modified);
+}
+
+static int visit_entry(const struct listing *listing, const struct xml *page,
+                       const struct xml *entry)
+{
+    bool is_folder = text_equal(entry->name, "CommonPrefixes");
+    bool is_object = text_equal(entry->name, "Contents");
+    if (listing->visit_object ? !is_folder && !is_object : !text_equal(entry->name, "Upload"))
+        return 0;
+    AUTO_FREE char *whole = decode_key(page, xml_text(entry, is_folder ? "Prefix" : "Key"));
+    if (!whole)
+        return out_of_memory(listing);
+    if (!text_starts_with(whole, string_text(&listing->prefix)))
+        return failure_set(listing->reason, -EPROTO, "the server listed %s, which is elsewhere",
+                           whole);
+    const char *key = whole + strlen(listing->client->address.prefix);
+
+    struct store_object object = {key};
+    struct store_unfinished upload = {key, xml_text(entry, "UploadId")};
+    if (listing->visit_object ? is_object && !read_object(entry, &object)
+                              : !timestamp_parse(xml_text(entry, "Initiated"), &upload.started))
+        return failure_set(listing->reason, -EPROTO, "the server gave no size or time for %s", key);
+    if (!listing->visit_object)
+        return listing->visit_upload(listing->context, &upload);
+    /* Web consoles make an empty object to stand for a folder. */
+    bool is_placeholder = is_object && (!*key || key[strlen(key) - 1] == '/');
+    return is_placeholder ? 0 : listing->visit_object(listing->context, &object);
+}
+
+static void write_query(const struct listing *listing, struct string *query)
+{
+    bool objects = listing->visit_object, resumed = listing->marker.size > 0;
+    if (objects && resumed)
+        string_add_parameter(query, "continuation-token", listing->marker.data);
+    if (listing->one_level)
+        string_add_parameter(query, "delimiter", "/");
+    string_add_parameter(query, "encoding-type", "url");
+    if (objects)
+        string_add_parameter(query, "list-type", "2");
+    else if (resumed)
+        string_add_parameter(query, "key-marker", listing->marker.data);
+    string_add_parameter(query, "prefix", string_text(&listing->prefix));
+    if (listing->id_marker.size > 0)
+        string_add_parameter(query, "upload-id-marker", listing->id_marker.data);
+    if (!objects)
+        string_add_parameter(query, "uploads", "");
+}
+
+/* A listing that cannot be continued must fail: prune would act on half of it. */
+static int turn_page(struct listing *listing, const struct xml *page)
+{
+    AUTO_FREE char *marker = listing->visit_object
+                                 ? strdup(xml_text(page, "NextContinuationToken"))
+                                 : decode_key(page, xml_text(page, "NextKeyMarker"));
+    const char *id_marker = xml_text(page, "NextUploadIdMarker");
+    if (!marker)
+        return out_of_memory(listing);
+    if (!*marker || (text_equal(marker, string_text(&listing->marker)) &&
+                     text_equal(id_marker, string_text(&listing->id_marker))))
+        return failure_set(listing->reason, -EPROTO,
+                           "the server cut the listing short and gave no way to continue it");
+    string_free(&listing->marker);
+    string_free(&listing->id_marker);
+    string_print(&listing->marker, "%s", marker);
+    string_print(&listing->id_marker, "%s", id_marker);
+    return listing->marker.failed || listing->id_marker.failed ? out_of_memory(listing) : 0;
+}
+
+static int visit_page(struct listing *listing, bool *more)
+{
+    AUTO_STRING struct string query = {0};
+    write_query(listing, &query);
+    struct s3_request request = {"GET", NULL, &query};
+    request.document = listing->visit_object ? "ListBucketResult" : "ListMultipartUploadsResult";
+    AUTO_S3_REPLY struct s3_reply reply = {0};
+    int result = s3_send(listing->client, &request, &reply, listing->reason);
+    if (result)
+        return result;
+    for (const struct xml *entry = reply.document->first; entry && !result; entry = entry->next)
+        result = visit_entry(listing, reply.document, entry);
+    *more = is_truncated(reply.document);
+    return !result && *more ? turn_page(listing, reply.document) : result;
+}
+
+static int visit_pages(struct listing *listing, const char *folder)
+{
+    string_print(&listing->prefix, "%s%s", listing->client->address.prefix, folder);
+    int result = listing->prefix.failed ? out_of_memory(listing) : 0;
+    for (bool more = true; more && !result;)
+        result = visit_page(listing, &more);
+    string_free(&listing->prefix);
+    string_free(&listing->marker);
+    string_free(&listing->id_marker);
+    return result;
+}
+
+int s3_list(struct store *store, const char *folder, enum store_depth depth,
+            store_object_visitor *visit, void *context, struct failure *reason)
+{
+    struct listing listing = {s3_client_of(store), .one_level = depth == STORE_ONE_LEVEL,
+                              .visit_object = visit, .context = context, .reason = reason};
+    return visit_pages(&listing, folder);
+}
+
+int s3_list_unfinished(struct store *store, const char *folder, store_unfinished_visitor *visit,
+                       void *context, struct failure *reason)
+{
+    struct listing listing = {s3_client_of(store), .visit_upload = visit, .context = context,
+                              .reason = reason};
+    return visit_pages(&listing, folder);
+}
+
+int s3_probe(struct s3_client *client, struct failure *reason)
+{
+    AUTO_STRING struct string query = {0};
+    string_print(&query, "encoding-type=url&list-type=2&max-keys=1");
+    string_add_parameter(&query, "prefix", client->address.prefix);
+    struct s3_request request = {"GET", NULL, &query, .document = "ListBucketResult",
+                                 .manner = S3_OPENING};
+    AUTO_S3_REPLY struct s3_reply reply = {0};
+    return s3_send(client, &request, &reply, reason);
+}
