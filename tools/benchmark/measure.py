@@ -75,9 +75,15 @@ def memory_figures(group: Cgroup | None, daemon: int | None) -> Sample:
     return {column: value / MIB for column, value in figures.items() if value is not None}
 
 
-def run(settings: Settings, tree: Tree, job: Job, parent: Cgroup | None = None) -> Sample:
+def left_cached(tree: Tree) -> Sample:
+    return {CACHED: cache.cached_bytes(tree.files()) / MIB} if tree.size else {}
+
+
+def run(settings: Settings, tree: Tree, job: Job, parent: Cgroup | None = None,
+        census: Callable[[Tree], Sample] = left_cached) -> Sample:
     """Runs the job on the cache as it is. CPU time and bytes read cover the readers and the
-    daemon's whole life; wall time covers the readers."""
+    daemon's whole life; wall time covers the readers. The picklable `census` sees the cache as
+    the job left it, which is gone when this returns."""
     preload(tree, job)
     with accounted(job.limit, parent) as group, job.meanwhile():
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -91,13 +97,7 @@ def run(settings: Settings, tree: Tree, job: Job, parent: Cgroup | None = None) 
             cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
             sample |= {SPEED: tree.size / MIB / sample[SECONDS], CPU: cpu * GIB / tree.size}
         sample |= memory | {READ: (after.ru_inblock - before.ru_inblock) * BLOCK_BYTES / MIB}
-        if tree.size:
-            sample[CACHED] = cgroup.call_in(group, partial(count_cached, tree)) / MIB
-        return sample
-
-
-def count_cached(tree: Tree) -> int:
-    return cache.cached_bytes(tree.files())
+        return sample | cgroup.call_in(group, partial(census, tree))
 
 
 def drop_tree(tree: Tree) -> None:

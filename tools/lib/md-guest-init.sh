@@ -16,6 +16,7 @@ mount -t tmpfs run /host/run
 mount -t configfs config /host/sys/kernel/config
 mount -t tracefs trace /host/sys/kernel/tracing
 mount -t cgroup2 cgroup /host/sys/fs/cgroup
+mkdir /host/dev/shm
 ln -s /proc/self/fd /host/dev/fd
 
 # A member serves one request of at most 128 KiB at a time, and each takes member_us.
