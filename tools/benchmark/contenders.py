@@ -41,11 +41,10 @@ def sink_at(path: Path) -> Path:
 
 
 def rsync(settings: Settings) -> Readers:
-    """Does all the work of the sending side, and discards what it would send. The checksum
-    is the one that two rsyncs agree on; a batch would default to the much slower MD5."""
+    """Does all the work of the sending side, and discards what it would send."""
     batch = sink_at(settings.scratch / "rsync-batch")
-    return lambda root: [["rsync", "-a", "--checksum-choice=xxh128", f"--only-write-batch={batch}",
-                          f"{root}/", settings.scratch / "rsync-copy"]]
+    return lambda root: [["rsync", "-a", f"--only-write-batch={batch}", f"{root}/",
+                          settings.scratch / "rsync-copy"]]
 
 
 def quietfs_daemon(program: str | Path, *options: str) -> Command:
