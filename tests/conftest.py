@@ -10,6 +10,8 @@ pytest.register_assert_rewrite("support")
 from support.filesystems import isolate_mounts, scratch_directory  # noqa: E402
 from support.needs import require  # noqa: E402
 
+pytest_plugins = ["support.s3"]
+
 
 def pytest_sessionstart():
     # No mount outlives the tests, and a namespace that one worker makes pins no other's mounts.

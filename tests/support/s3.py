@@ -1,0 +1,124 @@
+"""Fixtures that give a test an empty bucket of its own, on a server on loopback.
+
+    scripted      the project's own server, which can play faults
+    real_bucket   MinIO, then Garage
+    bucket        all three
+
+    run(quietfs_s3, "push", tree, bucket.url("db1"), env=bucket.env())
+"""
+
+import os
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from support.needs import require
+from support.s3_scripted import ScriptedS3
+from support.s3_servers import SERVERS, find_server
+
+
+class Bucket:
+    def __init__(self, server, name):
+        self.server = server
+        self.name = name
+        self._client = None
+
+    def url(self, prefix="store"):
+        return f"s3://{self.name}/{prefix}"
+
+    def env(self, **changes):
+        """An environment that leads to this server and nowhere else. None removes a variable."""
+        variables = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("AWS_") and not name.lower().endswith("_proxy")
+        }
+        variables.update(
+            AWS_ENDPOINT_URL=self.server.endpoint,
+            AWS_REGION=self.server.region,
+            AWS_ACCESS_KEY_ID=self.server.access_key,
+            AWS_SECRET_ACCESS_KEY=self.server.secret_key,
+            AWS_CONFIG_FILE=os.devnull,
+            AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+            AWS_EC2_METADATA_DISABLED="true",
+        )
+        variables.update(changes)
+        return {name: str(value) for name, value in variables.items() if value is not None}
+
+    @property
+    def client(self):
+        """boto3, as a reader that shares no code with the product."""
+        if not self._client:
+            boto3 = pytest.importorskip("boto3")
+            config = boto3.session.Config(s3={"addressing_style": "path"}, proxies={})
+            self._client = boto3.client(
+                "s3",
+                endpoint_url=self.server.endpoint,
+                region_name=self.server.region,
+                aws_access_key_id=self.server.access_key,
+                aws_secret_access_key=self.server.secret_key,
+                config=config,
+            )
+        return self._client
+
+    def keys(self, prefix=""):
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.name, Prefix=prefix
+        )
+        return [entry["Key"] for page in pages for entry in page.get("Contents", [])]
+
+    def get(self, key):
+        return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def put(self, key, data):
+        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
+    def delete(self, key):
+        self.client.delete_object(Bucket=self.name, Key=key)
+
+    def unfinished_uploads(self):
+        reply = self.client.list_multipart_uploads(Bucket=self.name)
+        return [upload["Key"] for upload in reply.get("Uploads", [])]
+
+
+@pytest.fixture
+def scripted():
+    with ScriptedS3() as server:
+        yield Bucket(server, server.bucket)
+    assert not server.bugs, "the scripted server itself failed"
+
+
+@pytest.fixture(scope="session")
+def real_servers(tmp_path_factory):
+    """A function from "minio" or "garage" to that server, started when first asked for."""
+    running = {}
+
+    def get(name):
+        if name not in running:
+            program = find_server(name)
+            require(program, f"{name} is not on PATH, and micromamba cannot install it")
+            server = SERVERS[name].start(program, tmp_path_factory.mktemp(name))
+            running[name] = stack.enter_context(server)
+        return running[name]
+
+    with ExitStack() as stack:
+        yield get
+
+
+def new_bucket(server):
+    made = Bucket(server, f"test-{uuid.uuid4().hex}")
+    made.client.create_bucket(Bucket=made.name)
+    return made
+
+
+@pytest.fixture(params=list(SERVERS))
+def real_bucket(request, real_servers):
+    return new_bucket(real_servers(request.param))
+
+
+@pytest.fixture(params=["scripted", *SERVERS])
+def bucket(request, real_servers):
+    if request.param == "scripted":
+        return request.getfixturevalue("scripted")
+    return new_bucket(real_servers(request.param))
