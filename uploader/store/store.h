@@ -40,8 +40,8 @@ struct store_options {
     const char *region;
     const char *profile;
     const char *storage_class; /* for uploads in parts; small objects must stay readable */
-    enum store_encryption encryption;
     const char *kms_key;
+    enum store_encryption encryption;
     enum store_addressing addressing;
     int64_t retry_time; /* how long one request is tried again */
     int64_t stall_time; /* how long a connection may move no data */
