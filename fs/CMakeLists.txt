@@ -1,5 +1,11 @@
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.10)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 
 quietfs_library(base base Threads::Threads)
 quietfs_library(source source base)
 quietfs_library(engine engine base PkgConfig::URING)
+quietfs_library(mirror mirror source engine PkgConfig::FUSE)
+quietfs_library(cli cli mirror)
+
+add_executable(quietfs cli/main.c)
+target_link_libraries(quietfs PRIVATE cli)

@@ -1,0 +1,5 @@
+/* The commands of quietfs. Each takes its own name as argv[0] and returns an exit code. */
+#pragma once
+
+int command_mount(int argc, char **argv);
+int command_run(int argc, char **argv);

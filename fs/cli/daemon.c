@@ -1,0 +1,56 @@
+#include "cli/daemon.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+/* Every file that any reader has open is a descriptor here. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int daemon_start(struct daemon *daemon, const struct settings *settings, struct failure *why)
+{
+    struct site *end = daemon->sites + daemon->count;
+    signal(SIGPIPE, SIG_IGN);
+    raise_descriptor_limit();
+    daemon->ended_fd = eventfd(0, EFD_CLOEXEC);
+    int error = daemon->ended_fd < 0 || chdir("/") ? -errno : 0;
+    for (struct site *site = daemon->sites; !error && site < end; site++)
+        error = dropper_create(site->attachment.mountpoint, &site->dropper);
+    if (error)
+        return failure_set(why, error, "cannot start the daemon: %s", strerror(-error));
+    error = engine_create(&settings->engine, &daemon->engine, why);
+    for (struct site *site = daemon->sites; !error && site < end; site++) {
+        struct mirror_parts parts = {settings->mirror, site->source,      daemon->engine,
+                                     site->dropper,    &site->attachment, daemon->ended_fd};
+        error = mirror_start(&parts, &site->mirror, why);
+    }
+    return error;
+}
+
+bool daemon_finish(struct daemon *daemon, int64_t patience)
+{
+    struct pollfd ended = {.fd = daemon->ended_fd, .events = POLLIN};
+    for (eventfd_t more; daemon->ended < daemon->count; daemon->ended += more) {
+        if (poll(&ended, 1, (int)(patience / MILLISECOND)) <= 0 || eventfd_read(ended.fd, &more))
+            return false;
+    }
+    for (struct site *site = daemon->sites; site < daemon->sites + daemon->count; site++) {
+        mirror_destroy(site->mirror);
+        dropper_destroy(site->dropper);
+    }
+    engine_destroy(daemon->engine);
+    close_fd(&daemon->ended_fd);
+    return true;
+}

@@ -1,0 +1,29 @@
+/* The process that serves mirrors: one engine, and a mirror for each site. */
+#pragma once
+
+#include "cli/usage.h"
+#include "mirror/mirror.h"
+
+/* A source and the place where its mirror is mounted. */
+struct site {
+    struct source *source;
+    struct attachment attachment;
+    struct dropper *dropper;
+    struct mirror *mirror;
+};
+
+struct daemon {
+    struct site *sites; /* the caller's, with sources and attachments in place */
+    size_t count;
+    struct engine *engine;
+    int ended_fd; /* readable once a mirror has been unmounted */
+    size_t ended;
+};
+
+/* Forks, so the process may have no threads yet. Returns 0, or -errno and why; the process can
+ * then only exit. */
+int daemon_start(struct daemon *daemon, const struct settings *settings, struct failure *why);
+
+/* Waits for every mirror to be unmounted, and if they are in time, frees everything. If not, they
+ * are still being served, and the process can only end with _exit. */
+bool daemon_finish(struct daemon *daemon, int64_t patience);

@@ -1,0 +1,106 @@
+#include "cli/launch.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+
+#include "base/cleanup.h"
+#include "base/units.h"
+
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+static int write_own(const char *path, const char *text)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 || dprintf(fd, "%s", text) < 0 ? -1 : 0;
+}
+
+static int enter_user_namespace(void)
+{
+    char users[32];
+    char groups[32];
+    snprintf(users, sizeof(users), "%u %u 1", geteuid(), geteuid());
+    snprintf(groups, sizeof(groups), "%u %u 1", getegid(), getegid());
+    return unshare(CLONE_NEWUSER | CLONE_NEWNS) || write_own("/proc/self/setgroups", "deny") ||
+           write_own("/proc/self/uid_map", users) || write_own("/proc/self/gid_map", groups);
+}
+
+int launch_enter_namespace(bool *only_own_ids, struct failure *why)
+{
+    *only_own_ids = unshare(CLONE_NEWNS) != 0;
+    if ((*only_own_ids && enter_user_namespace()) ||
+        mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
+        return failure_set(why, -errno,
+                           "cannot make a mount namespace for the command: %m; use 'sudo quietfs "
+                           "run --user NAME', or a mount");
+    return 0;
+}
+
+static const struct passwd *find_user(const char *user)
+{
+    uint64_t number;
+    const struct passwd *found = getpwnam(user);
+    return !found && parse_count(user, &number) == 0 && number < UINT32_MAX
+               ? getpwuid((uid_t)number)
+               : found;
+}
+
+int launch_check_user(const char *user, struct failure *why)
+{
+    const struct passwd *found = find_user(user);
+    if (!found)
+        return failure_set(why, -ENOENT,
+                           "there is no user '%s'; give --user a name or number "
+                           "from 'getent passwd'",
+                           user);
+    if (geteuid() != 0 && geteuid() != found->pw_uid)
+        return failure_set(why, -EPERM,
+                           "only root can run a command as %s; use sudo, or leave "
+                           "out --user",
+                           user);
+    return 0;
+}
+
+static int become(const char *user)
+{
+    const struct passwd *found = find_user(user);
+    if (found && found->pw_uid == geteuid())
+        return 0;
+    return !found || initgroups(found->pw_name, found->pw_gid) || setgid(found->pw_gid) ||
+           setuid(found->pw_uid) || setenv("HOME", found->pw_dir, true) ||
+           setenv("USER", found->pw_name, true) || setenv("LOGNAME", found->pw_name, true);
+}
+
+/* Returns only on failure, with the exit code. */
+static int execute(const struct launch *launch, pid_t parent)
+{
+    if (launch->directory && chdir(launch->directory)) {
+        message_error("cannot enter %s through the mirror: %m", launch->directory);
+        return EXIT_CANNOT_RUN;
+    }
+    if (launch->user && become(launch->user)) {
+        message_error("cannot become the user %s: %m", launch->user);
+        return EXIT_CANNOT_RUN;
+    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+        return EXIT_CANNOT_RUN;
+    sigprocmask(SIG_SETMASK, &launch->mask, NULL);
+    execvp(launch->command[0], launch->command);
+    message_error("cannot run %s: %m", launch->command[0]);
+    return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+pid_t launch_command(const struct launch *launch)
+{
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child == 0)
+        _exit(execute(launch, parent));
+    return child < 0 ? -errno : child;
+}

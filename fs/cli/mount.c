@@ -1,0 +1,204 @@
+/* quietfs mount */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/exit.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/daemon.h"
+
+/* A tool that goes by paths holds nothing open between two files, but is never away this long. */
+#define UNUSED_AFTER SECOND
+
+static const char HELP[] =
+    "Usage: quietfs [mount] SOURCE MOUNTPOINT [-f] [-o OPTION,...]\n"
+    "       quietfs run [-o OPTION,...] SOURCE... -- COMMAND [ARG...]\n"
+    "       quietfs --version\n"
+    "\n"
+    "Mounts a read-only mirror of the directory SOURCE. Whatever reads the mirror leaves the\n"
+    "page cache and the source's access times as they were. Returns once the mount is ready;\n"
+    "'fusermount3 -u MOUNTPOINT' or 'umount MOUNTPOINT' ends it. See also 'quietfs run --help'.\n";
+
+struct job {
+    struct settings settings;
+    bool foreground;
+    char *mountpoint;
+    struct site site;
+};
+
+static int find_mountpoint(struct job *job, const char *path, struct failure *why)
+{
+    struct stat attributes;
+    job->mountpoint = realpath(path, NULL);
+    if (!job->mountpoint || stat(job->mountpoint, &attributes))
+        return failure_set(why, -errno, "cannot mount on %s: %m; %s", path,
+                           errno == ENOTCONN ? "remove the dead mount with 'fusermount3 -u'"
+                                             : "name an existing, empty directory");
+    if (!S_ISDIR(attributes.st_mode))
+        return failure_set(why, -ENOTDIR,
+                           "cannot mount on %s: it is not a directory; name an empty one", path);
+    const char *source = source_path(job->site.source);
+    if (path_beneath(source, job->mountpoint))
+        return failure_set(why, -EINVAL,
+                           "cannot mount on %s: that would hide the source %s from its own users; "
+                           "choose another mountpoint, or use 'quietfs run'",
+                           path, source);
+    if (path_beneath(job->mountpoint, source) && !source_is_clone(job->site.source))
+        return failure_set(why, -ELOOP,
+                           "cannot mount on %s: the mirror would contain itself; choose a "
+                           "mountpoint outside %s, or run as root",
+                           path, source);
+    return 0;
+}
+
+/* The kernel checks the permissions inside the mirror, but knows nothing of those above it. */
+static void warn_if_sheltered(const char *source)
+{
+    AUTO_FREE char *path = strdup(source);
+    struct stat attributes;
+    for (char *slash; path && (slash = strrchr(path, '/')) && slash > path;) {
+        *slash = '\0';
+        if (stat(path, &attributes) == 0 && !(attributes.st_mode & S_IXOTH)) {
+            message_warning("%s keeps some users away from %s, but not from its mirror; put the "
+                            "mountpoint in a directory as private as that",
+                            path, source);
+            return;
+        }
+    }
+}
+
+static int prepare(struct job *job, char **operands, struct failure *why)
+{
+    int error = source_open(operands[0], job->settings.engine.strict, &job->site.source, why);
+    if (!error)
+        error = find_mountpoint(job, operands[1], why);
+    if (!error && job->settings.mirror.allow_other)
+        warn_if_sheltered(source_path(job->site.source));
+    return error;
+}
+
+static bool falls_quiet(struct mirror *mirror)
+{
+    int64_t last_use = mirror_last_use(mirror);
+    while (mirror_last_use(mirror) == last_use) {
+        if (clock_now() - last_use >= UNUSED_AFTER)
+            return true;
+        clock_sleep(MILLISECOND);
+    }
+    return false;
+}
+
+/* A reader must never find the empty directory under the mirror and take it for the source. */
+static void stop(struct site *site)
+{
+    if (falls_quiet(site->mirror) && attach_unmount(&site->attachment) == 0)
+        return;
+    message_error("stopped while %s is in use: its readers get errors from now on; remove the dead "
+                  "mount with 'fusermount3 -u'",
+                  site->attachment.mountpoint);
+    _exit(EXIT_FAILED);
+}
+
+static void leave_terminal(int ready_fd)
+{
+    message_use_syslog();
+    AUTO_CLOSE int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(nowhere, fd);
+    if (write(ready_fd, "", 1) != 1)
+        message_warning("cannot report that the mount is ready: %m");
+    close(ready_fd);
+}
+
+/* `ready_fd` is -1 in the foreground. */
+static int serve(struct job *job, int ready_fd, struct failure *why)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGHUP);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    AUTO_CLOSE int signals = signalfd(-1, &endings, SFD_CLOEXEC);
+    if (signals < 0)
+        return failure_set(why, -errno, "cannot start the daemon: %m");
+    struct site *site = &job->site;
+    int error = attach_mount(source_path(site->source), job->mountpoint,
+                             job->settings.mirror.allow_other, &site->attachment, why);
+    if (error)
+        return error;
+    struct daemon daemon = {.sites = site, .count = 1};
+    error = daemon_start(&daemon, &job->settings, why);
+    if (error) {
+        close_fd(&site->attachment.fd);
+        attach_unmount(&site->attachment);
+        message_error("%s", why->text);
+        _exit(EXIT_FAILED);
+    }
+    if (ready_fd >= 0)
+        leave_terminal(ready_fd);
+    struct pollfd events[] = {{daemon.ended_fd, POLLIN}, {signals, POLLIN}};
+    TEMP_FAILURE_RETRY(poll(events, 2, -1));
+    if (!events[0].revents)
+        stop(site);
+    if (!daemon_finish(&daemon, SECOND))
+        _exit(EXIT_DONE); /* a copy of the mount lives on in another namespace */
+    return 0;
+}
+
+/* Returns in both processes: in the first once the mount is ready, in the daemon at its end. */
+static int serve_in_background(struct job *job, struct failure *why)
+{
+    int ends[2];
+    pid_t daemon;
+    if (pipe2(ends, O_CLOEXEC) || (daemon = fork()) < 0)
+        return failure_set(why, -errno, "cannot start the daemon: %m");
+    close(ends[daemon == 0 ? 0 : 1]);
+    if (daemon == 0) {
+        setsid();
+        return serve(job, ends[1], why);
+    }
+    AUTO_CLOSE int ready = ends[0];
+    char byte;
+    int status = 0;
+    if (TEMP_FAILURE_RETRY(read(ready, &byte, 1)) == 1)
+        return 0;
+    if (waitpid(daemon, &status, 0) == daemon && WIFEXITED(status))
+        _exit(EXIT_FAILED); /* it has said why */
+    return failure_set(why, -ECHILD, "the daemon died while starting: %s",
+                       strsignal(WTERMSIG(status)));
+}
+
+int command_mount(int argc, char **argv)
+{
+    static const struct option_spec flags[] = {
+        {"foreground", OPTION_FLAG, offsetof(struct job, foreground), NULL,
+         "stay in the foreground, and log to stderr instead of syslog", .letter = 'f'},
+        {0},
+    };
+    struct job job = {0};
+    struct arguments arguments;
+    int code = usage_parse(argc, argv, HELP, (struct option_table[]){{flags, &job}, {0}},
+                           &job.settings, &arguments);
+    if (code != USAGE_OK)
+        return code;
+    arguments_join(&arguments);
+    if (arguments.count != 2) {
+        message_error("expected a source and a mountpoint: quietfs SOURCE MOUNTPOINT; see --help");
+        return EXIT_USAGE;
+    }
+    struct failure why;
+    int error = prepare(&job, arguments.operands, &why);
+    if (!error)
+        error = job.foreground ? serve(&job, -1, &why) : serve_in_background(&job, &why);
+    if (error)
+        message_error("%s", why.text);
+    source_close(job.site.source);
+    free(job.mountpoint);
+    return error ? EXIT_FAILED : EXIT_DONE;
+}

@@ -1,0 +1,182 @@
+/* quietfs run: this process supervises two children, the daemon and the command. The mounts are in
+ * a namespace that only the three share, so however they end, nothing is left to clean up. */
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "base/exit.h"
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/layout.h"
+
+static const char HELP[] =
+    "Usage: quietfs run [-o OPTION,...] [--writable PATH] [--user NAME] SOURCE... -- COMMAND "
+    "[ARG...]\n"
+    "\n"
+    "Runs COMMAND with a read-only mirror over each SOURCE, at its real path. Nothing else on the\n"
+    "machine sees the mirrors. Exits as COMMAND did, unless that was 0 and a mirror failed (1)\n"
+    "or could not read some data (3).\n";
+
+struct job {
+    struct settings settings;
+    struct option_texts writable;
+    struct launch launch;
+    char *directory;
+    struct layout layout;
+    pid_t daemon;
+    int lifeline; /* the daemon lives while this is open */
+};
+
+static int verdict_of(const struct daemon *daemon)
+{
+    int code = EXIT_DONE;
+    for (const struct site *site = daemon->sites; site < daemon->sites + daemon->count; site++) {
+        if (mirror_has_withheld(site->mirror))
+            return EXIT_FAILED;
+        if (mirror_has_failed_reads(site->mirror))
+            code = EXIT_UNREADABLE;
+    }
+    return code;
+}
+
+/* The daemon's whole life. Returns its exit code. */
+static int serve(struct job *job, int lifeline)
+{
+    struct daemon daemon = {.sites = job->layout.sites, .count = job->layout.site_count};
+    struct failure why;
+    setsid(); /* Ctrl-C is for the command, which may still read while it winds down */
+    sigprocmask(SIG_SETMASK, &job->launch.mask, NULL);
+    if (daemon_start(&daemon, &job->settings, &why)) {
+        message_error("%s", why.text);
+        return EXIT_FAILED;
+    }
+    struct pollfd events[] = {{lifeline, POLLIN}, {daemon.ended_fd, POLLIN}};
+    if (write(lifeline, "", 1) == 1 && TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 &&
+        !events[1].revents)
+        return verdict_of(&daemon);
+    message_error("a mirror was cut off while the command ran; do not trust what it read");
+    return EXIT_FAILED;
+}
+
+static int start_daemon(struct job *job, struct failure *why)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (job->daemon = fork()) < 0)
+        return failure_set(why, -errno, "cannot start the daemon: %m");
+    close(ends[job->daemon == 0 ? 0 : 1]);
+    if (job->daemon == 0)
+        _exit(serve(job, ends[1]));
+    job->lifeline = ends[0];
+    /* Readers get errors, not a hang, only if the dead daemon was the last to hold these. */
+    for (size_t i = 0; i < job->layout.site_count; i++)
+        close_fd(&job->layout.sites[i].attachment.fd);
+    char byte;
+    if (TEMP_FAILURE_RETRY(read(job->lifeline, &byte, 1)) != 1)
+        return failure_set(why, -ECHILD, "the command was not run: its mirror did not start");
+    return 0;
+}
+
+/* Returns what the daemon makes of the run, as an exit code. */
+static int stop_daemon(struct job *job)
+{
+    int status = 0;
+    close_fd(&job->lifeline);
+    if (job->daemon <= 0 || waitpid(job->daemon, &status, 0) < 0)
+        return EXIT_FAILED;
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    message_error("the mirror died while the command ran: %s; do not trust what it read",
+                  strsignal(WTERMSIG(status)));
+    return EXIT_FAILED;
+}
+
+/* Passes signals on until the command ends, and returns its exit code as a shell would. */
+static int wait_for(pid_t command, const sigset_t *signals)
+{
+    int status = 0;
+    pid_t ended;
+    while ((ended = waitpid(command, &status, WNOHANG)) == 0) {
+        siginfo_t signal;
+        /* What the terminal sends has reached the command already, but for a hang-up. */
+        if (sigwaitinfo(signals, &signal) > 0 && signal.si_signo != SIGCHLD &&
+            (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP))
+            kill(command, signal.si_signo);
+    }
+    if (ended < 0)
+        return EXIT_FAILED;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static int prepare(struct job *job, const struct arguments *arguments, struct failure *why)
+{
+    struct mirror_settings *mirror = &job->settings.mirror;
+    mirror->allow_other = true; /* the command may change users, and nobody else gets in */
+    mirror->nested_have_mirrors = true;
+    job->directory = getcwd(NULL, 0);
+    int error = job->launch.user ? launch_check_user(job->launch.user, why) : 0;
+    if (!error)
+        error = launch_enter_namespace(&mirror->only_own_ids, why);
+    if (!error)
+        error = layout_plan(&job->layout, arguments, &job->writable, &job->settings, why);
+    if (!error && job->directory && layout_covers(&job->layout, job->directory))
+        job->launch.directory = job->directory;
+    if (!error)
+        error = layout_mount(&job->layout, why);
+    if (!error)
+        error = start_daemon(job, why);
+    return error ? error : layout_connect(&job->layout, why);
+}
+
+static int supervise(struct job *job, const struct arguments *arguments)
+{
+    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        sigaddset(&signals, passed_on[i]);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_SETMASK, NULL, &job->launch.mask);
+    struct failure why;
+    pid_t command = prepare(job, arguments, &why);
+    if (command == 0) {
+        sigprocmask(SIG_BLOCK, &signals, NULL);
+        if ((command = launch_command(&job->launch)) < 0)
+            failure_set(&why, command, "cannot start the command: %s", strerror(-command));
+    }
+    if (command < 0)
+        message_error("%s", why.text);
+    int code = command < 0 ? EXIT_FAILED : wait_for(command, &signals);
+    int verdict = stop_daemon(job);
+    return code ? code : verdict;
+}
+
+int command_run(int argc, char **argv)
+{
+    static const struct option_spec flags[] = {
+        {"writable", OPTION_TEXTS, offsetof(struct job, writable), "PATH",
+         "leave PATH, inside a source, real and writable; may be repeated"},
+        {"user", OPTION_TEXT, offsetof(struct job, launch.user), "NAME",
+         "run COMMAND as this user (for root)"},
+        {0},
+    };
+    struct job job = {.lifeline = -1};
+    struct arguments arguments;
+    int code = usage_parse(argc, argv, HELP, (struct option_table[]){{flags, &job}, {0}},
+                           &job.settings, &arguments);
+    if (code == USAGE_OK && (!arguments.count || !arguments.command || !arguments.command[0])) {
+        message_error("expected sources and a command: quietfs run SOURCE... -- COMMAND [ARG...]");
+        code = EXIT_USAGE;
+    }
+    if (code == USAGE_OK) {
+        job.launch.command = arguments.command;
+        code = supervise(&job, &arguments);
+    }
+    layout_free(&job.layout);
+    free(job.directory);
+    free(job.writable.items);
+    return code;
+}

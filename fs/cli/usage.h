@@ -1,0 +1,20 @@
+/* Command lines and help, for the commands that start a mirror. */
+#pragma once
+
+#include "engine/settings.h"
+#include "mirror/settings.h"
+
+struct settings {
+    struct engine_settings engine;
+    struct mirror_settings mirror;
+};
+
+/* What usage_parse returns when the command should go on. */
+enum {
+    USAGE_OK = -1
+};
+
+/* Parses a command's flags and its -o. Otherwise prints `help` and the options, or what is wrong,
+ * and returns the exit code. */
+int usage_parse(int argc, char **argv, const char *help, const struct option_table *flags,
+                struct settings *settings, struct arguments *arguments);

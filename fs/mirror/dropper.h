@@ -1,0 +1,39 @@
+/* Drops the mirror's own pages of a file that is still open. Thread-safe.
+ *
+ * The daemon must not do that itself: the kernel would make it wait for pages that wait for the
+ * daemon, and if it were killed just then it could never exit. So a helper process, which never
+ * holds /dev/fuse, opens the file under a secret name and advises the pages away. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+#include <sys/types.h>
+
+struct dropper;
+struct handle;
+
+struct drop {
+    struct handle *handle;
+    uint64_t keep_start, keep_end;   /* all other pages go */
+    void (*done)(struct drop *drop); /* called once, on the dropper's thread, even if it failed */
+    STAILQ_ENTRY(drop) link;
+};
+
+/* Forks the helper, so call it before any thread starts. Returns 0 or -errno. */
+int dropper_create(const char *mountpoint, struct dropper **dropper);
+
+/* Starts the thread that talks to the helper. Returns 0 or -errno. */
+int dropper_start(struct dropper *dropper);
+
+void dropper_destroy(struct dropper *dropper);
+
+/* Never waits. */
+void dropper_add(struct dropper *dropper, struct drop *drop);
+
+bool dropper_is_named(const struct dropper *dropper, const char *name);
+bool dropper_is_caller(const struct dropper *dropper, pid_t caller);
+
+/* The drop under way, or NULL. It is not done until dropper_unpin, which must follow either way. */
+struct drop *dropper_pin(struct dropper *dropper);
+void dropper_unpin(struct dropper *dropper);

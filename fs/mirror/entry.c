@@ -1,0 +1,213 @@
+/* Names and attributes. */
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "mirror/handle.h"
+#include "mirror/numbering.h"
+#include "mirror/readers.h"
+
+static struct timespec to_timespec(const struct statx_timestamp *stamp)
+{
+    return (struct timespec){.tv_sec = stamp->tv_sec, .tv_nsec = stamp->tv_nsec};
+}
+
+int entry_withhold(struct mirror *mirror, const struct node *node, const char *name,
+                   const char *reason)
+{
+    AUTO_FREE char *path = node_path(node, NULL, source_path(mirror->source));
+    if (!atomic_exchange(&mirror->withheld, true))
+        message_error("cannot show %s%s%s: %s", path ? path : "", *name ? "/" : "", name, reason);
+    return -EOVERFLOW;
+}
+
+/* The attributes of `name` in `node`, or of `node` itself, as the kernel takes them. */
+static int translate(struct mirror *mirror, const struct node *node, const char *name,
+                     uint64_t space, const struct statx *from, struct stat *to)
+{
+    uint64_t inode = from->stx_ino;
+    if (mirror->settings.only_own_ids && (from->stx_uid != geteuid() || from->stx_gid != getegid()))
+        return entry_withhold(mirror, node, name, FOREIGN_OWNER_ADVICE);
+    if (!numbering_map(mirror->numbering, space, &inode))
+        return entry_withhold(
+            mirror, node, name,
+            "its inode number would be that of a file on another nested file system; "
+            "mirror the two apart, with -o one_file_system");
+    *to = (struct stat){
+        .st_ino = inode,
+        .st_mode = from->stx_mode,
+        .st_nlink = from->stx_nlink,
+        .st_uid = from->stx_uid,
+        .st_gid = from->stx_gid,
+        .st_rdev = makedev(from->stx_rdev_major, from->stx_rdev_minor),
+        .st_size = (off_t)from->stx_size,
+        .st_blksize = (blksize_t)from->stx_blksize,
+        .st_blocks = (blkcnt_t)from->stx_blocks,
+        .st_atim = to_timespec(&from->stx_atime),
+        .st_mtim = to_timespec(&from->stx_mtime),
+        .st_ctim = to_timespec(&from->stx_ctime),
+    };
+    return 0;
+}
+
+static int find_space(struct mirror *mirror, const struct node *parent, const char *name,
+                      struct sighting *sighting)
+{
+    uint64_t device = sighting->identity.device;
+    if (device == parent->identity.device || device == mirror->root->identity.device) {
+        sighting->space = device == parent->identity.device ? parent->space : 0;
+        return 0;
+    }
+    if (!S_ISDIR(sighting->identity.type)) {
+        sighting->space = numbering_space_within(parent->space, device);
+        return 0;
+    }
+    AUTO_FREE char *above = node_path(parent, NULL, "");
+    AUTO_FREE char *path = NULL;
+    if (!above || asprintf(&path, "%s%s%s", above, *above ? "/" : "", name) < 0)
+        return -ENOMEM;
+    sighting->space = numbering_space_at(path);
+    mirror_warn_of_nested(mirror, path);
+    return 0;
+}
+
+bool entry_is_fenced(const struct mirror *mirror, const struct node *directory)
+{
+    return mirror->settings.one_file_system &&
+           directory->identity.device != mirror->root->identity.device;
+}
+
+int entry_find(struct mirror *mirror, struct node *parent, int directory, const char *name,
+               struct fuse_entry_param *entry)
+{
+    struct statx attributes;
+    int error = source_stat(directory, name, &attributes);
+    if (error)
+        return error;
+    struct sighting sighting = {
+        .identity = source_identity(&attributes),
+        .size = attributes.stx_size,
+        .settled = source_is_settled(&attributes, clock_wall()),
+    };
+    struct stat translated;
+    error = find_space(mirror, parent, name, &sighting);
+    if (!error)
+        error = translate(mirror, parent, name, sighting.space, &attributes, &translated);
+    if (error)
+        return error;
+    struct node *node = nodes_look_up(mirror->nodes, parent, name, &sighting);
+    if (!node)
+        return -ENOMEM;
+    double validity = sighting.settled ? mirror->validity : 0;
+    *entry = (struct fuse_entry_param){(uintptr_t)node, 0, translated, validity, validity};
+    return 0;
+}
+
+/* The dropper's way in: its secret name stands for the node that it is working on. */
+static int find_for_dropper(struct mirror *mirror, struct fuse_entry_param *entry)
+{
+    struct drop *drop = dropper_pin(mirror->dropper);
+    struct handle *handle = drop ? drop->handle : NULL;
+    struct statx attributes;
+    int error = handle ? source_stat(handle->fd, "", &attributes) : -ENOENT;
+    if (!error)
+        error = translate(mirror, handle->node, "", handle->node->space, &attributes, &entry->attr);
+    if (!error) {
+        node_lock(mirror->nodes, handle->node);
+        handle->node->lookups++;
+        entry->attr.st_size = (off_t)handle->node->size.latest;
+        node_unlock(mirror->nodes, handle->node);
+        entry->ino = (uintptr_t)handle->node;
+    }
+    dropper_unpin(mirror->dropper);
+    return error;
+}
+
+static int find(struct mirror *mirror, struct node *parent, const char *name,
+                struct fuse_entry_param *entry)
+{
+    if (parent == mirror->root && dropper_is_named(mirror->dropper, name))
+        return find_for_dropper(mirror, entry);
+    if (entry_is_fenced(mirror, parent) || listing_is_dot(&(struct listing_entry){name}))
+        return -ENOENT;
+    AUTO_PLACE struct place place;
+    int error = place_find(mirror, parent, &place, NULL);
+    if (!error)
+        error = entry_find(mirror, parent, place.fd, name, entry);
+    return error;
+}
+
+void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct mirror *mirror = mirror_of(request);
+    struct fuse_entry_param entry = {0};
+    int error = find(mirror, node_of(request, parent), name, &entry);
+    struct node *node = error ? NULL : node_of(request, entry.ino);
+    if (error)
+        fuse_reply_err(request, -error);
+    else if (fuse_reply_entry(request, &entry))
+        node_forget(mirror->nodes, node, 1);
+}
+
+void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
+{
+    if (id != FUSE_ROOT_ID)
+        node_forget(mirror_of(request)->nodes, node_of(request, id), lookups);
+    fuse_reply_none(request);
+}
+
+/* Called with the node's lock, for a node whose size has changed under its fills. */
+static struct asker describe_asker(const struct node *node, pid_t caller, const struct handle *via)
+{
+    unsigned handles = 0;
+    bool all_use_fills = true;
+    bool is_filler = false;
+    const struct handle *handle;
+    LIST_FOREACH(handle, &node->handles, link) {
+        handles++;
+        all_use_fills &= handle->uses_fills;
+        is_filler |= handle->uses_fills && caller && handle->filler == caller;
+    }
+    return (struct asker){
+        .is_alone = handles == 1 && is_filler && reader_is_single_threaded(caller),
+        .uses_fills = via ? via->uses_fills : is_filler || (handles > 0 && all_use_fills),
+        .is_reading = via,
+    };
+}
+
+static int tell_size(fuse_req_t request, struct node *node, const struct handle *via,
+                     struct stat *attributes)
+{
+    struct mirror *mirror = mirror_of(request);
+    uint64_t size = attributes->st_size;
+    struct asker asker = {0};
+    node_lock(mirror->nodes, node);
+    if (dropper_is_caller(mirror->dropper, caller_of(request)))
+        size = node->size.latest;
+    if (node->size.filled && size != node->size.latest)
+        asker = describe_asker(node, caller_of(request), via);
+    bool honest = size_tell(&node->size, &asker, &size);
+    node_unlock(mirror->nodes, node);
+    attributes->st_size = (off_t)size;
+    return honest ? 0 : -ESTALE;
+}
+
+void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct mirror *mirror = mirror_of(request);
+    struct node *node = node_of(request, id);
+    struct statx attributes;
+    struct stat translated;
+    AUTO_PLACE struct place place;
+    int error = place_find(mirror, node, &place, &attributes);
+    if (!error)
+        error = translate(mirror, node, "", node->space, &attributes, &translated);
+    if (!error && S_ISREG(node->identity.type))
+        error = tell_size(request, node, info ? handle_of(info) : NULL, &translated);
+    if (error)
+        fuse_reply_err(request, -error);
+    else
+        fuse_reply_attr(request, &translated,
+                        source_is_settled(&attributes, clock_wall()) ? mirror->validity : 0);
+}

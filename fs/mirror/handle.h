@@ -1,0 +1,64 @@
+/* Open files and directories, and the way from a node to its file in the source. Thread-safe. */
+#pragma once
+
+#include "engine/stream.h"
+#include "mirror/internal.h"
+#include "source/listing.h"
+
+struct handle {
+    /* Fixed once it is attached. */
+    struct mirror *mirror;
+    struct node *node;
+    int fd;
+    struct stream *stream; /* a file's; owns the descriptor */
+    pid_t opener;
+    uint64_t window; /* the memory set aside for its pages; 0 for a direct open */
+    struct statx at_open;
+    bool guessed; /* its first bytes were fetched before the open */
+
+    atomic_uint holders; /* the kernel's open, and whatever is under way on it */
+    atomic_bool begun;   /* it has been read */
+    atomic_bool said_error;
+
+    /* Guarded by the node's lock. */
+    LIST_ENTRY(handle) link;
+    bool uses_fills;
+    pid_t filler; /* the thread behind the last fill */
+
+    pthread_mutex_t lock; /* guards the rest */
+    struct listing listing;
+    LIST_HEAD(, lock_owner) lock_owners;
+    bool has_flock;
+    uint64_t filled_since_drop;
+    bool dropping;
+    struct drop drop;
+    STAILQ_HEAD(pending_reads, pending_read) held_fills; /* until that drop is done */
+};
+
+/* Takes over `stream`, or `fd` if there is none, even on failure. NULL if out of memory. */
+struct handle *handle_create(struct mirror *mirror, struct node *node, int fd,
+                             struct stream *stream);
+void handle_hold(struct handle *handle);
+void handle_let_go(struct handle *handle);
+
+/* Ends the open of every handle that the kernel left behind, and waits for their work. */
+void handles_abandon(struct mirror *mirror);
+
+/* A descriptor for a node's file, perhaps an O_PATH one. */
+struct place {
+    int fd;
+    bool owned;
+    struct handle *lender;
+};
+
+#define AUTO_PLACE __attribute__((cleanup(place_leave)))
+
+/* Uses an open handle of the node, else the path from the nearest open ancestor: so what is open
+ * outlives its name. Fills `attributes` unless it is NULL. Returns 0, -ESTALE if the file is no
+ * longer there, or another -errno. Call place_leave either way. */
+int place_find(struct mirror *mirror, struct node *node, struct place *place,
+               struct statx *attributes);
+void place_leave(struct place *place);
+
+/* A new descriptor, open for reading, or -errno. */
+int place_open(struct mirror *mirror, struct node *node, struct statx *attributes);

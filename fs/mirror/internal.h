@@ -1,0 +1,116 @@
+/* What the mirror's own files share. Every handler sends exactly one reply, itself or through the
+ * work that it starts. */
+#pragma once
+
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
+
+#include "mirror/mirror.h"
+#include "mirror/node.h"
+
+struct mirror {
+    /* Fixed once started. */
+    struct mirror_settings settings;
+    struct source *source;
+    struct engine *engine;
+    struct dropper *dropper;
+    struct fuse_session *session;
+    struct loop *loop;
+    struct nodes *nodes;
+    struct node *root;
+    struct numbering *numbering;
+    struct readers *readers;
+    struct lookahead *lookahead; /* NULL if the mirror does not guess */
+    double validity;             /* of a settled file's attributes, as the kernel takes it */
+
+    atomic_uint handles; /* not yet freed */
+    atomic_bool ended;
+    atomic_bool failed_reads;
+    atomic_bool withheld;
+    atomic_bool said_nested;
+};
+
+static inline struct mirror *mirror_of(fuse_req_t request)
+{
+    return fuse_req_userdata(request);
+}
+
+/* The thread that made the request; 0 if the kernel did, or one that the daemon cannot see. */
+static inline pid_t caller_of(fuse_req_t request)
+{
+    return fuse_req_ctx(request)->pid;
+}
+
+/* A node's id is its address. */
+static inline struct node *node_of(fuse_req_t request, fuse_ino_t id)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return id == FUSE_ROOT_ID ? mirror_of(request)->root : (struct node *)(uintptr_t)id;
+}
+
+static inline struct handle *handle_of(const struct fuse_file_info *info)
+{
+    return (struct handle *)(uintptr_t)info->fh; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* entry.c */
+
+/* Looks `name` up in `parent`, which is open as `directory`, and counts that look-up. */
+int entry_find(struct mirror *mirror, struct node *parent, int directory, const char *name,
+               struct fuse_entry_param *entry);
+
+/* Whether the directory is shown empty because of one_file_system. */
+bool entry_is_fenced(const struct mirror *mirror, const struct node *directory);
+
+/* Notes and, the first time, says that `name` in `node` ("" for `node` itself) cannot be shown as
+ * it is. Returns the -errno for the reader. */
+int entry_withhold(struct mirror *mirror, const struct node *node, const char *name,
+                   const char *reason);
+
+void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
+void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups);
+void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+
+/* metadata.c */
+void on_readlink(fuse_req_t request, fuse_ino_t id);
+void on_access(fuse_req_t request, fuse_ino_t id, int mode);
+void on_statfs(fuse_req_t request, fuse_ino_t id);
+void on_listxattr(fuse_req_t request, fuse_ino_t id, size_t size);
+void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size);
+void on_ioctl(fuse_req_t request, fuse_ino_t id, unsigned command, void *argument,
+              struct fuse_file_info *info, unsigned flags, const void *in, size_t in_size,
+              size_t out_size);
+
+/* directory.c */
+void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                struct fuse_file_info *info);
+void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *info);
+void on_releasedir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+
+/* open.c */
+void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+
+/* read.c */
+void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+             struct fuse_file_info *info);
+void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
+              struct fuse_file_info *info);
+
+/* locks.c */
+void on_getlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info, struct flock *range);
+void on_setlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info, struct flock *range,
+              int wait);
+void on_flock(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info, int operation);
+
+/* Gives up the locks that `owner` took through the handle. */
+void locks_release_owner(struct handle *handle, uint64_t owner);
+void locks_release_all(struct handle *handle);
+
+/* mirror.c */
+
+/* Says once that another file system begins at `path`, relative to the source. */
+void mirror_warn_of_nested(struct mirror *mirror, const char *path);

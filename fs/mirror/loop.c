@@ -1,0 +1,252 @@
+#include "mirror/loop.h"
+
+#include <linux/fuse.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/sysfile.h"
+#include "base/thread.h"
+
+/* Longer than a tool takes between two calls; a fraction of what a drive takes. */
+#define POLL_FOR (50 * MICROSECOND)
+
+/* How long a second reader may wait behind a slow request. Each tick is a wake-up. */
+#define TICK (2 * MILLISECOND)
+
+#define CROWD_LASTS (100 * MILLISECOND)
+#define QUIET_AFTER (100 * MILLISECOND)
+
+enum {
+    THREADS_MIN = 16, /* they wait for cold metadata, not only for a CPU */
+    THREADS_MAX = 128,
+    TICKS_PER_LOAD_SAMPLE = 4,
+};
+
+struct loop {
+    /* Fixed once started. */
+    struct mirror *mirror;
+    int ended_fd;
+    unsigned cpus;
+    unsigned most;
+    pthread_t watcher;
+
+    atomic_uint listeners;
+    _Atomic int64_t last_request;
+    _Atomic int64_t last_use;
+    _Atomic int64_t crowded_until;
+    _Atomic uint32_t last_caller;
+    atomic_bool polling;
+    atomic_bool core_is_idle;
+    atomic_bool watcher_asleep;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t summons;
+    pthread_cond_t activity;
+    unsigned parked;
+    unsigned summoned;
+    unsigned count;
+    pthread_t threads[THREADS_MAX];
+};
+
+static void *serve(void *argument);
+
+/* Brings in one more thread. Called with the lock. */
+static int summon(struct loop *loop)
+{
+    if (loop->parked > loop->summoned) {
+        loop->summoned++;
+        return pthread_cond_signal(&loop->summons);
+    }
+    if (loop->count == loop->most || atomic_load(&loop->mirror->ended))
+        return 0;
+    int error = thread_start(&loop->threads[loop->count], "quietfs-serve", serve, loop);
+    loop->count += !error;
+    return error;
+}
+
+static void park(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    loop->parked++;
+    while (!loop->summoned && !atomic_load(&loop->mirror->ended))
+        pthread_cond_wait(&loop->summons, &loop->lock);
+    loop->summoned -= loop->summoned > 0;
+    loop->parked--;
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void end(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    if (!atomic_exchange(&loop->mirror->ended, true))
+        eventfd_write(loop->ended_fd, 1);
+    pthread_cond_broadcast(&loop->summons);
+    pthread_cond_signal(&loop->activity);
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void poll_briefly(struct loop *loop)
+{
+    struct pollfd request = {.fd = fuse_session_fd(loop->mirror->session), .events = POLLIN};
+    int64_t deadline = clock_now() + POLL_FOR;
+    atomic_store_explicit(&loop->polling, true, memory_order_relaxed);
+    while (poll(&request, 1, 0) == 0 && clock_now() < deadline)
+        ;
+    atomic_store_explicit(&loop->polling, false, memory_order_relaxed);
+}
+
+/* Tidying up after a reader, or checking on the mount, is no sign that a backup is running. */
+static bool shows_use(const struct fuse_in_header *header)
+{
+    switch (header->opcode) {
+    case FUSE_FORGET:
+    case FUSE_BATCH_FORGET:
+    case FUSE_RELEASE:
+    case FUSE_RELEASEDIR:
+    case FUSE_STATFS:
+        return false;
+    case FUSE_LOOKUP:
+    case FUSE_OPENDIR:
+        return true;
+    default:
+        return header->nodeid != FUSE_ROOT_ID;
+    }
+}
+
+/* Returns whether more than one reader is at work. */
+static bool note_request(struct loop *loop, const struct fuse_in_header *header)
+{
+    int64_t now = clock_now();
+    atomic_store(&loop->last_request, now);
+    if (shows_use(header))
+        atomic_store_explicit(&loop->last_use, now, memory_order_relaxed);
+    if (header->pid && !dropper_is_caller(loop->mirror->dropper, (pid_t)header->pid) &&
+        atomic_exchange(&loop->last_caller, header->pid) != header->pid)
+        atomic_store(&loop->crowded_until, now + CROWD_LASTS);
+    if (atomic_load(&loop->watcher_asleep)) {
+        pthread_mutex_lock(&loop->lock);
+        atomic_store(&loop->watcher_asleep, false);
+        pthread_cond_signal(&loop->activity);
+        pthread_mutex_unlock(&loop->lock);
+    }
+    return now < atomic_load(&loop->crowded_until);
+}
+
+static void *serve(void *argument)
+{
+    struct loop *loop = argument;
+    struct fuse_session *session = loop->mirror->session;
+    struct fuse_buf buffer = {0};
+    for (;;) {
+        if (atomic_fetch_add(&loop->listeners, 1) == 0 && atomic_load(&loop->core_is_idle))
+            poll_briefly(loop);
+        int result = fuse_session_receive_buf(session, &buffer);
+        bool unattended = atomic_fetch_sub(&loop->listeners, 1) == 1;
+        if (result == -EINTR || result == -EAGAIN || result == -ENOMEM)
+            continue;
+        if (result <= 0)
+            break;
+        bool crowded = note_request(loop, buffer.mem);
+        if (crowded && unattended) {
+            pthread_mutex_lock(&loop->lock);
+            summon(loop);
+            pthread_mutex_unlock(&loop->lock);
+        }
+        fuse_session_process_buf(session, &buffer);
+        if (!crowded && atomic_load(&loop->listeners) > 0)
+            park(loop);
+    }
+    free(buffer.mem);
+    end(loop);
+    return NULL;
+}
+
+/* The threads that want a CPU now, but for the watcher and a poll. */
+static double count_demand(struct loop *loop)
+{
+    char text[128];
+    bool polling = atomic_load(&loop->polling);
+    sysfile_text(text, sizeof(text), "/proc/loadavg");
+    char *slash = strchr(text, '/');
+    const char *running = slash ? memrchr(text, ' ', slash - text) : NULL;
+    return running ? (double)strtol(running, NULL, 10) - 1 - polling : loop->cpus;
+}
+
+static void *watch(void *argument)
+{
+    struct loop *loop = argument;
+    double demand = loop->cpus;
+    pthread_mutex_lock(&loop->lock);
+    for (unsigned tick = 0; !atomic_load(&loop->mirror->ended); tick++) {
+        if (tick % TICKS_PER_LOAD_SAMPLE == 0) {
+            pthread_mutex_unlock(&loop->lock);
+            demand += (count_demand(loop) - demand) / 4;
+            atomic_store(&loop->core_is_idle,
+                         loop->mirror->settings.guess && demand < loop->cpus - 0.25);
+            pthread_mutex_lock(&loop->lock);
+        }
+        condition_wait_until(&loop->activity, &loop->lock, clock_now() + TICK);
+        int64_t last = atomic_load(&loop->last_request);
+        int64_t silence = clock_now() - last;
+        if (atomic_load(&loop->listeners) == 0) {
+            if (silence > TICK / 2)
+                summon(loop);
+        } else if (silence > QUIET_AFTER) {
+            atomic_store(&loop->watcher_asleep, true);
+            while (atomic_load(&loop->last_request) == last && !atomic_load(&loop->mirror->ended))
+                pthread_cond_wait(&loop->activity, &loop->lock);
+        }
+    }
+    pthread_mutex_unlock(&loop->lock);
+    return NULL;
+}
+
+static int greet(struct fuse_session *session)
+{
+    struct fuse_buf buffer = {0};
+    int result = fuse_session_receive_buf(session, &buffer);
+    if (result > 0)
+        fuse_session_process_buf(session, &buffer);
+    free(buffer.mem);
+    return result < 0 ? result : fuse_session_exited(session) ? -EPROTO : 0;
+}
+
+int loop_start(struct mirror *mirror, int ended_fd, struct loop **started)
+{
+    AUTO_FREE struct loop *loop = calloc(1, sizeof(*loop));
+    int error = loop ? greet(mirror->session) : -ENOMEM;
+    if (error)
+        return error;
+    loop->mirror = mirror;
+    loop->ended_fd = ended_fd;
+    loop->cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+    loop->most = (unsigned)clamp_u64(2 * (uint64_t)loop->cpus, THREADS_MIN, THREADS_MAX);
+    pthread_mutex_init(&loop->lock, NULL);
+    pthread_cond_init(&loop->summons, NULL);
+    condition_init(&loop->activity);
+    error = thread_start(&loop->watcher, "quietfs-watch", watch, loop);
+    if (error)
+        return error;
+    /* The watcher finds nobody listening, and brings in the first thread. */
+    *started = take_pointer(&loop);
+    return 0;
+}
+
+void loop_destroy(struct loop *loop)
+{
+    if (!loop)
+        return;
+    pthread_join(loop->watcher, NULL);
+    for (unsigned i = 0; i < loop->count; i++)
+        pthread_join(loop->threads[i], NULL);
+    free(loop);
+}
+
+int64_t loop_last_use(struct loop *loop)
+{
+    return atomic_load(&loop->last_use);
+}

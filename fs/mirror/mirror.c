@@ -1,0 +1,190 @@
+#include "mirror/mirror.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "mirror/handle.h"
+#include "mirror/lookahead.h"
+#include "mirror/loop.h"
+#include "mirror/numbering.h"
+#include "mirror/readers.h"
+#include "mirror/window.h"
+#include "source/mounts.h"
+
+enum {
+    BACKGROUND_MAX = 512 /* fills and closes in flight; the kernel's 12 would throttle a few tars */
+};
+
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    const struct mirror *mirror = context;
+    unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS |
+                      FUSE_CAP_IOCTL_DIR | FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO |
+                      FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS;
+    if (mirror->settings.allow_other)
+        wanted |= FUSE_CAP_POSIX_ACL;
+    connection->want = wanted & connection->capable;
+    connection->max_write = STREAM_READ_MAX; /* it limits reads too */
+    connection->max_background = BACKGROUND_MAX;
+    connection->congestion_threshold = BACKGROUND_MAX;
+    connection->time_gran = 1;
+}
+
+/* Whatever would write never gets here: the mount is read-only. */
+static const struct fuse_lowlevel_ops OPERATIONS = {
+    .init = on_init,
+    .lookup = on_lookup,
+    .forget = on_forget,
+    .getattr = on_getattr,
+    .readlink = on_readlink,
+    .access = on_access,
+    .statfs = on_statfs,
+    .listxattr = on_listxattr,
+    .getxattr = on_getxattr,
+    .ioctl = on_ioctl,
+    .opendir = on_opendir,
+    .readdir = on_readdir,
+    .readdirplus = on_readdirplus,
+    .releasedir = on_releasedir,
+    .open = on_open,
+    .read = on_read,
+    .lseek = on_lseek,
+    .flush = on_flush,
+    .release = on_release,
+    .getlk = on_getlk,
+    .setlk = on_setlk,
+    .flock = on_flock,
+};
+
+/* The kernel rounds a validity up to whole ticks, and keeps it to the end of the tick after. */
+static double validity_within(int64_t oldest)
+{
+    struct timespec resolution = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    int64_t tick = resolution.tv_nsec > 0 ? resolution.tv_nsec : 10 * MILLISECOND;
+    int64_t ticks = oldest / tick - 1;
+    return ticks > 0 ? (double)(ticks * tick - MICROSECOND) / SECOND : 0;
+}
+
+void mirror_warn_of_nested(struct mirror *mirror, const char *path)
+{
+    if (mirror->settings.one_file_system || mirror->settings.nested_have_mirrors)
+        return;
+    message_warning_once(&mirror->said_nested,
+                         "%s/%s is another file system, which a tool's own -x or --one-file-system "
+                         "cannot see in the mirror; use -o one_file_system, or quietfs run",
+                         source_path(mirror->source), path);
+}
+
+static void look_for_nested(struct mirror *mirror)
+{
+    struct mount_table table;
+    mount_table_load(&table);
+    for (size_t i = 0; i < table.count; i++) {
+        const char *path = path_beneath(table.entries[i].path, source_path(mirror->source));
+        if (path && *path && table.entries[i].device != mirror->root->identity.device &&
+            !text_equal(table.entries[i].type, MIRROR_FS_TYPE))
+            mirror_warn_of_nested(mirror, path);
+    }
+    mount_table_free(&table);
+}
+
+PRINTF_LIKE(2, 0)
+static void log_for_libfuse(enum fuse_log_level level, const char *format, va_list values)
+{
+    char text[512];
+    vsnprintf(text, sizeof(text), format, values);
+    if (level <= FUSE_LOG_WARNING)
+        message_error("%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static int open_session(struct mirror *mirror, struct attachment *attachment)
+{
+    char device[32];
+    struct fuse_args arguments = FUSE_ARGS_INIT(1, (char *[]){"quietfs"});
+    fuse_set_log_func(log_for_libfuse);
+    mirror->session = fuse_session_new(&arguments, &OPERATIONS, sizeof(OPERATIONS), mirror);
+    fuse_opt_free_args(&arguments);
+    snprintf(device, sizeof(device), "/dev/fd/%d", attachment->fd);
+    if (!mirror->session || fuse_session_mount(mirror->session, device))
+        return -ENOMEM;
+    attachment->fd = -1;
+    return 0;
+}
+
+static int start(struct mirror *mirror, const struct mirror_parts *parts)
+{
+    struct statx root;
+    int error = source_stat(source_root(mirror->source), "", &root);
+    if (error)
+        return error;
+    struct identity identity = source_identity(&root);
+    mirror->nodes = nodes_create(&identity, &mirror->root);
+    mirror->numbering = numbering_create();
+    mirror->readers = readers_create();
+    if (!mirror->nodes || !mirror->numbering || !mirror->readers)
+        return -ENOMEM;
+    look_for_nested(mirror);
+    error = dropper_start(mirror->dropper);
+    if (!error && mirror->settings.guess)
+        error = lookahead_create(mirror, &mirror->lookahead);
+    if (!error)
+        error = open_session(mirror, parts->attachment);
+    if (!error)
+        error = loop_start(mirror, parts->ended_fd, &mirror->loop);
+    if (!error && mirror->settings.guess)
+        attach_set_read_ahead(parts->attachment, WINDOW_READ_AHEAD);
+    return error;
+}
+
+int mirror_start(const struct mirror_parts *parts, struct mirror **started, struct failure *why)
+{
+    struct mirror *mirror = malloc(sizeof(*mirror));
+    if (mirror)
+        *mirror = (struct mirror){
+            .settings = parts->settings,
+            .source = parts->source,
+            .engine = parts->engine,
+            .dropper = parts->dropper,
+            .validity = validity_within(parts->settings.attr_timeout),
+        };
+    int error = mirror ? start(mirror, parts) : -ENOMEM;
+    if (error) {
+        mirror_destroy(mirror);
+        return failure_set(why, error, "cannot start the mirror of %s: %s",
+                           source_path(parts->source), strerror(-error));
+    }
+    *started = mirror;
+    return 0;
+}
+
+void mirror_destroy(struct mirror *mirror)
+{
+    if (!mirror)
+        return;
+    loop_destroy(mirror->loop);
+    lookahead_destroy(mirror->lookahead);
+    if (mirror->nodes)
+        handles_abandon(mirror);
+    if (mirror->session)
+        fuse_session_destroy(mirror->session);
+    readers_destroy(mirror->readers);
+    numbering_destroy(mirror->numbering);
+    nodes_destroy(mirror->nodes);
+    free(mirror);
+}
+
+int64_t mirror_last_use(struct mirror *mirror)
+{
+    return loop_last_use(mirror->loop);
+}
+
+bool mirror_has_failed_reads(struct mirror *mirror)
+{
+    return atomic_load(&mirror->failed_reads);
+}
+
+bool mirror_has_withheld(struct mirror *mirror)
+{
+    return atomic_load(&mirror->withheld);
+}

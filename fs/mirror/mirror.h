@@ -1,0 +1,35 @@
+/* A read-only FUSE view of a source, whose files are read through the engine. */
+#pragma once
+
+#include "engine/engine.h"
+#include "mirror/attach.h"
+#include "mirror/dropper.h"
+#include "mirror/settings.h"
+#include "source/source.h"
+
+struct mirror;
+
+struct mirror_parts {
+    struct mirror_settings settings;
+    struct source *source;
+    struct engine *engine;
+    struct dropper *dropper;
+    struct attachment *attachment; /* the mirror takes over its descriptor */
+    int ended_fd;                  /* an eventfd; gets 1 when the mirror has been unmounted */
+};
+
+/* Starts serving on threads of its own. The parts must outlive the mirror.
+ * Returns 0, or -errno and why. */
+int mirror_start(const struct mirror_parts *parts, struct mirror **mirror, struct failure *why);
+
+/* Only once the mirror has ended. */
+void mirror_destroy(struct mirror *mirror);
+
+/* The clock_now time of the last request that showed a reader at work. */
+int64_t mirror_last_use(struct mirror *mirror);
+
+/* Whether a read of the source has failed. */
+bool mirror_has_failed_reads(struct mirror *mirror);
+
+/* Whether a reader was refused something that a faithful mirror would have given. */
+bool mirror_has_withheld(struct mirror *mirror);

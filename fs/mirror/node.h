@@ -1,0 +1,67 @@
+/* The files that the kernel knows of. A node is one name of one file, and holds no descriptor.
+ * Thread-safe: nodes are spread over many locks. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "mirror/size.h"
+#include "source/source.h"
+
+struct handle;
+
+struct node {
+    /* Fixed. */
+    struct node *parent; /* held; NULL for the root */
+    struct identity identity;
+    uint64_t space; /* see numbering.h */
+    uint32_t hash;
+
+    /* Guarded by node_lock. */
+    uint32_t holders; /* children, handles and look-ahead */
+    uint64_t lookups; /* the kernel's count */
+    struct node *next;
+    LIST_HEAD(, handle) handles;
+    struct told_size size;
+    bool retired;  /* look-ups no longer find it */
+    bool emptying; /* its pages are being dropped, and it may not be opened until they are */
+
+    char name[];
+};
+
+struct nodes;
+
+/* What a look-up found in the source. */
+struct sighting {
+    struct identity identity;
+    uint64_t space;
+    uint64_t size;
+    bool settled;
+};
+
+/* NULL if out of memory. */
+struct nodes *nodes_create(const struct identity *root_identity, struct node **root);
+void nodes_destroy(struct nodes *nodes);
+
+/* Calls `visit` for each node, with its lock held. */
+void nodes_each(struct nodes *nodes, void (*visit)(struct node *node, void *context),
+                void *context);
+
+/* Counts one look-up of the name's node, which has been told the sighting's size. Where the old
+ * node could not take that size, or might come to hold it still for another reader, this is a new
+ * one. NULL if out of memory. */
+struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char *name,
+                           const struct sighting *sighting);
+
+void node_forget(struct nodes *nodes, struct node *node, uint64_t lookups);
+void node_hold(struct nodes *nodes, struct node *node);
+void node_let_go(struct nodes *nodes, struct node *node);
+
+/* Never hold two at once. */
+void node_lock(struct nodes *nodes, const struct node *node);
+void node_unlock(struct nodes *nodes, const struct node *node);
+
+/* The names from below `ancestor` (NULL for the root) down to `node`, joined by slashes, after
+ * `prefix` unless that is "". The caller frees it. NULL if out of memory. */
+char *node_path(const struct node *node, const struct node *ancestor, const char *prefix);

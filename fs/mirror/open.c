@@ -1,0 +1,179 @@
+/* Opening and closing files, directly or through a window. */
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "mirror/handle.h"
+#include "mirror/lookahead.h"
+#include "mirror/readers.h"
+#include "mirror/window.h"
+
+static int open_stream(struct mirror *mirror, struct node *node, struct statx *attributes,
+                       struct stream **stream)
+{
+    AUTO_FREE char *path = node_path(node, NULL, source_path(mirror->source));
+    int fd = path ? place_open(mirror, node, attributes) : -ENOMEM;
+    return fd < 0 ? fd : stream_open(mirror->engine, fd, path, stream);
+}
+
+static int open_handle(struct mirror *mirror, struct node *node, struct statx *attributes,
+                       struct handle **handle)
+{
+    struct stream *stream = lookahead_take(mirror->lookahead, node, attributes);
+    bool guessed = stream;
+    int error = guessed ? 0 : open_stream(mirror, node, attributes, &stream);
+    if (error)
+        return error;
+    *handle = handle_create(mirror, node, -1, stream);
+    if (!*handle)
+        return -ENOMEM;
+    (*handle)->guessed = guessed;
+    (*handle)->at_open = *attributes;
+    return 0;
+}
+
+/* The kernel opens a file for itself to ask for its flags. Only those opens lack O_LARGEFILE. */
+static bool is_kernels_own(const struct fuse_file_info *info)
+{
+    return info->flags == O_RDONLY;
+}
+
+static bool wants_window(const struct handle *handle, const struct statx *attributes,
+                         const struct fuse_file_info *info)
+{
+    struct mirror *mirror = handle->mirror;
+    if (is_kernels_own(info) || info->flags & O_DIRECT || attributes->stx_size == 0)
+        return false;
+    if (mirror->settings.reads != READS_AUTO)
+        return mirror->settings.reads == READS_WINDOW;
+    return mirror->settings.guess && attributes->stx_size >= WINDOW_FILE_MIN &&
+           source_is_settled(attributes, clock_wall()) &&
+           reader_suits_window(mirror->readers, handle->opener);
+}
+
+/* Adds the handle to its node, with a window of `window` bytes if it can have one. -ESTALE sends
+ * the reader back for a node of its own, where no other reader's fills hold the size still. */
+static int attach(struct handle *handle, uint64_t size, uint64_t window, bool may_refuse)
+{
+    struct mirror *mirror = handle->mirror;
+    struct node *node = handle->node;
+    node_lock(mirror->nodes, node);
+    while (node->emptying) {
+        node_unlock(mirror->nodes, node);
+        clock_sleep(50 * MICROSECOND);
+        node_lock(mirror->nodes, node);
+    }
+    bool unshared = LIST_EMPTY(&node->handles);
+    bool refused = node->size.filled && (!unshared || size != node->size.latest) && may_refuse &&
+                   reader_try_refuse(mirror->readers, handle->opener);
+    if (!refused) {
+        if (window && unshared && pool_try_set_aside(engine_pool(mirror->engine), window)) {
+            handle->window = window;
+            handle->filler = handle->opener;
+            handle->uses_fills = node->size.filled = true;
+        }
+        LIST_INSERT_HEAD(&node->handles, handle, link);
+        reader_admit(mirror->readers, handle->opener);
+    }
+    node_unlock(mirror->nodes, node);
+    return refused ? -ESTALE : 0;
+}
+
+static void dropped_at_close(struct drop *drop)
+{
+    handle_let_go(drop->handle);
+    free(drop);
+}
+
+static void close_file(struct handle *handle)
+{
+    struct mirror *mirror = handle->mirror;
+    struct node *node = handle->node;
+    locks_release_all(handle);
+    node_lock(mirror->nodes, node);
+    LIST_REMOVE(handle, link);
+    bool empty_now = node->size.filled && LIST_EMPTY(&node->handles);
+    node->emptying |= empty_now;
+    bool used_fills = handle->uses_fills;
+    node_unlock(mirror->nodes, node);
+    struct drop *drop;
+    if (empty_now) {
+        /* With nothing open no page waits for the daemon, so this cannot wait for the daemon. */
+        fuse_lowlevel_notify_inval_inode(mirror->session, (uintptr_t)node, 0, 0);
+        node_lock(mirror->nodes, node);
+        node->emptying = false;
+        node_unlock(mirror->nodes, node);
+    } else if (used_fills && (drop = malloc(sizeof(*drop)))) {
+        *drop = (struct drop){.handle = handle, .done = dropped_at_close};
+        dropper_add(mirror->dropper, drop);
+        return;
+    }
+    handle_let_go(handle);
+}
+
+static int open_file(fuse_req_t request, struct node *node, const struct fuse_file_info *info,
+                     struct handle **opened)
+{
+    if ((info->flags & O_ACCMODE) != O_RDONLY || info->flags & O_TRUNC)
+        return -EROFS;
+    struct statx attributes;
+    struct handle *handle;
+    int error = open_handle(mirror_of(request), node, &attributes, &handle);
+    if (error)
+        return error;
+    handle->opener = caller_of(request);
+    uint64_t window =
+        wants_window(handle, &attributes, info) ? min_u64(attributes.stx_size, WINDOW_MAX) : 0;
+    error = attach(handle, attributes.stx_size, window, !is_kernels_own(info));
+    if (error) {
+        handle_let_go(handle);
+        return error;
+    }
+    if (attributes.stx_size == 0) /* it is part of the walk, though it will get no read */
+        lookahead_note(handle->mirror->lookahead, node);
+    *opened = handle;
+    return 0;
+}
+
+static void skip_flush(struct fuse_file_info *info)
+{
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
+    info->noflush = true;
+#else
+    (void)info;
+#endif
+}
+
+void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct handle *handle = NULL;
+    int error = 0;
+    if (dropper_is_caller(mirror_of(request)->dropper, caller_of(request)))
+        info->keep_cache = true;
+    else
+        error = open_file(request, node_of(request, id), info, &handle);
+    /* A window keeps its flush. If the daemon dies, tar takes the failed read for a file that
+     * shrank, and only the failed close makes it exit 2. */
+    if (!handle || !handle->window)
+        skip_flush(info);
+    info->direct_io = handle && !handle->window;
+    info->fh = (uintptr_t)handle;
+    if (error)
+        fuse_reply_err(request, -error);
+    else if (fuse_reply_open(request, info) && handle)
+        close_file(handle);
+}
+
+void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    (void)id;
+    if (handle_of(info))
+        locks_release_owner(handle_of(info), info->lock_owner);
+    fuse_reply_err(request, 0);
+}
+
+void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    (void)id;
+    if (handle_of(info))
+        close_file(handle_of(info));
+    fuse_reply_err(request, 0);
+}

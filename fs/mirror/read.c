@@ -1,0 +1,152 @@
+/* Reads: direct ones, and fills of the mirror's own pages, which are dropped behind the reader. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "mirror/handle.h"
+#include "mirror/lookahead.h"
+#include "mirror/window.h"
+
+struct pending_read {
+    struct stream_read read; /* first, so that its address is this one's */
+    fuse_req_t request;
+    struct handle *handle;
+    bool is_fill;
+    bool is_last; /* a fill that reaches the end of the file */
+    STAILQ_ENTRY(pending_read) link;
+};
+
+static void report(struct handle *handle, uint64_t offset, int error)
+{
+    atomic_store(&handle->mirror->failed_reads, true);
+    if (atomic_exchange(&handle->said_error, true))
+        return;
+    AUTO_FREE char *path = node_path(handle->node, NULL, source_path(handle->mirror->source));
+    message_error("cannot read %s at byte %" PRIu64 ": %s", path ? path : handle->node->name,
+                  offset, strerror(error));
+}
+
+static void reply(struct stream_read *read, ssize_t result, const struct iovec *pieces, int count)
+{
+    struct pending_read *pending = (struct pending_read *)read;
+    if (result < 0) {
+        report(pending->handle, read->offset, (int)-result);
+        fuse_reply_err(pending->request, (int)-result);
+    } else if (pending->is_fill && (size_t)result < read->length) {
+        fuse_reply_err(pending->request, EIO); /* the file shrank; see size.h */
+    } else {
+        fuse_reply_iov(pending->request, pieces, count);
+    }
+    handle_let_go(pending->handle);
+    free(pending);
+}
+
+static void start_fill(struct pending_read *pending);
+
+static void dropped_behind(struct drop *drop)
+{
+    struct handle *handle = drop->handle;
+    struct pending_reads held = STAILQ_HEAD_INITIALIZER(held);
+    pthread_mutex_lock(&handle->lock);
+    handle->dropping = false;
+    STAILQ_CONCAT(&held, &handle->held_fills);
+    pthread_mutex_unlock(&handle->lock);
+    for (struct pending_read *pending = STAILQ_FIRST(&held), *next; pending; pending = next) {
+        next = STAILQ_NEXT(pending, link);
+        start_fill(pending);
+    }
+    handle_let_go(handle);
+}
+
+/* A fill waits for the drop under way if the next one is due, which bounds the pages. So does the
+ * last one: an unmount right after the reader must not find the dropper still in the mount. */
+static void start_fill(struct pending_read *pending)
+{
+    struct handle *handle = pending->handle;
+    uint64_t offset = pending->read.offset;
+    pthread_mutex_lock(&handle->lock);
+    bool due = handle->filled_since_drop >= WINDOW_DROP_EVERY;
+    if (due && !handle->dropping) {
+        handle->dropping = true;
+        handle->filled_since_drop = 0;
+        handle->drop = (struct drop){handle, offset - min_u64(offset, WINDOW_KEPT),
+                                     offset + WINDOW_KEPT, dropped_behind};
+        handle_hold(handle);
+        dropper_add(handle->mirror->dropper, &handle->drop);
+        due = false;
+    }
+    bool held = handle->dropping && (due || pending->is_last);
+    if (held)
+        STAILQ_INSERT_TAIL(&handle->held_fills, pending, link);
+    else
+        handle->filled_since_drop += pending->read.length;
+    pthread_mutex_unlock(&handle->lock);
+    if (!held)
+        stream_read(handle->stream, &pending->read);
+}
+
+static void begin_fill(struct pending_read *pending)
+{
+    struct handle *handle = pending->handle;
+    struct node *node = handle->node;
+    struct stream_read *read = &pending->read;
+    node_lock(handle->mirror->nodes, node);
+    handle->uses_fills = true;
+    handle->filler = caller_of(pending->request);
+    read->length = size_fill(&node->size, read->offset, read->length);
+    pending->is_last = read->offset + read->length >= node->size.largest;
+    node_unlock(handle->mirror->nodes, node);
+    start_fill(pending);
+}
+
+/* Before any read is served: what was fetched before the open counts only if nothing changed. */
+static void begin(struct handle *handle, off_t offset)
+{
+    struct statx now;
+    pthread_mutex_lock(&handle->lock);
+    bool first = !atomic_load(&handle->begun);
+    if (first && handle->guessed &&
+        (source_stat(handle->fd, "", &now) || !source_is_unchanged(&handle->at_open, &now)))
+        stream_discard(handle->stream);
+    atomic_store(&handle->begun, true);
+    pthread_mutex_unlock(&handle->lock);
+    if (first && offset == 0 && handle->at_open.stx_size > 0)
+        lookahead_note(handle->mirror->lookahead, handle->node);
+}
+
+void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+             struct fuse_file_info *info)
+{
+    (void)id;
+    struct handle *handle = handle_of(info);
+    struct pending_read *pending = handle ? malloc(sizeof(*pending)) : NULL;
+    if (!pending) {
+        fuse_reply_err(request, handle ? ENOMEM : EBADF);
+        return;
+    }
+    if (!atomic_load(&handle->begun))
+        begin(handle, offset);
+    handle_hold(handle);
+    /* The kernel names a lock owner in every read but a fill. */
+    *pending = (struct pending_read){
+        .read = {.offset = offset, .length = size, .done = reply},
+        .request = request,
+        .handle = handle,
+        .is_fill = info->lock_owner == 0,
+    };
+    if (pending->is_fill)
+        begin_fill(pending);
+    else
+        stream_read(handle->stream, &pending->read);
+}
+
+void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
+              struct fuse_file_info *info)
+{
+    (void)id;
+    off_t found = lseek(handle_of(info) ? handle_of(info)->fd : -1, offset, whence);
+    if (found < 0)
+        fuse_reply_err(request, errno);
+    else
+        fuse_reply_lseek(request, found);
+}
