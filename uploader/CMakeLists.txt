@@ -10,3 +10,23 @@ if(NOT STORE_LIBS_FOUND)
 endif()
 
 quietfs_library(store store base PkgConfig::STORE_LIBS)
+
+pkg_check_modules(ARCHIVE_LIBS IMPORTED_TARGET liblz4 libxxhash>=0.8)
+if(NOT ARCHIVE_LIBS_FOUND)
+  message(STATUS "Not building quietfs-s3: it needs liblz4 and libxxhash")
+  return()
+endif()
+
+quietfs_library(archive archive source engine store PkgConfig::ARCHIVE_LIBS)
+quietfs_library(uploader_cli cli archive)
+
+# Only some builds of libxxhash choose their instructions at run time.
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::ARCHIVE_LIBS)
+check_symbol_exists(XXH3_128bits_withSeed_dispatch xxh_x86dispatch.h HAVE_XXH_DISPATCH)
+if(HAVE_XXH_DISPATCH)
+  target_compile_definitions(archive PRIVATE HAVE_XXH_DISPATCH)
+endif()
+
+add_executable(quietfs-s3 cli/main.c)
+target_link_libraries(quietfs-s3 PRIVATE uploader_cli)

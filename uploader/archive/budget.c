@@ -1,0 +1,138 @@
+#include "archive/budget.h"
+
+#include <errno.h>
+
+#include "archive/format/codec.h"
+#include "base/units.h"
+#include "engine/pool.h"
+#include "store/store.h"
+
+/* Larger frames mean fewer hand-overs between threads; smaller ones, less memory. */
+#define FRAME_USUAL_SIZE (2 * MIB)
+#define FRAME_MIN_SIZE (256 * KIB)
+
+/* Large enough to hide the latency of a request to S3. */
+#define PART_USUAL_SIZE (8 * MIB)
+#define BATCH_USUAL_SIZE (8 * MIB)
+
+enum {
+    USUAL_UPLOADS = 4,
+    UPLOAD_QUEUE = 2,
+    PARTS_PER_OBJECT = 128,
+    READ_AHEAD_FRAMES = 4,
+    MAX_FILES_PER_FRAME = 256,
+    MIN_FRAMES = 2,
+};
+
+/* The most that one call of task_reserve takes from the pool. */
+static uint64_t cost(uint64_t count, uint64_t size)
+{
+    return round_up(count * round_up(size, POOL_GRAIN), POOL_SLAB);
+}
+
+static int refuse(uint64_t memory, uint64_t needed, struct failure *why)
+{
+    return failure_set(why, -ENOMEM, "%s of memory is too little; give -o memory=%uM or more",
+                       format_size(memory).text, (unsigned)(round_up(needed, POOL_SLAB) / MIB));
+}
+
+static uint64_t frames_memory(const struct push_budget *budget)
+{
+    size_t bound = codec_bound(budget->frame_size);
+    return cost(budget->frames, budget->frame_size) + cost(budget->frames, bound) +
+           cost(INDEX_BUFFERS, bound);
+}
+
+uint64_t push_budget_memory(const struct push_budget *budget)
+{
+    return frames_memory(budget) + cost(budget->parts, budget->part_size);
+}
+
+static bool shrink_frames(struct push_budget *budget)
+{
+    if (budget->frame_size > FRAME_MIN_SIZE)
+        budget->frame_size =
+            max_u64(round_down(budget->frame_size / 2, FRAME_MIN_SIZE), FRAME_MIN_SIZE);
+    else if (budget->frames > MIN_FRAMES)
+        budget->frames--;
+    else
+        return false;
+    return true;
+}
+
+static bool shrink_parts(struct push_budget *budget, const struct push_wishes *wishes)
+{
+    if (!wishes->part_size && budget->part_size > STORE_MIN_PART_SIZE)
+        budget->part_size = max_u64(round_down(budget->part_size / 2, MIB), STORE_MIN_PART_SIZE);
+    else if (budget->parts > 1)
+        budget->parts--;
+    else
+        return false;
+    return true;
+}
+
+/* Takes from whichever of the two stages has more. */
+static bool shrink(struct push_budget *budget, const struct push_wishes *wishes)
+{
+    if (2 * frames_memory(budget) > push_budget_memory(budget))
+        return shrink_frames(budget) || shrink_parts(budget, wishes);
+    return shrink_parts(budget, wishes) || shrink_frames(budget);
+}
+
+int budget_for_push(const struct push_wishes *wishes, const struct push_limits *limits,
+                    struct push_budget *budget, struct failure *why)
+{
+    unsigned uploads = wishes->uploads ? (unsigned)wishes->uploads : USUAL_UPLOADS;
+    *budget = (struct push_budget){
+        .frame_size = clamp_u64(round_up(limits->read_size, FRAME_MIN_SIZE), FRAME_USUAL_SIZE,
+                                FRAME_MAX_SIZE),
+        .frames = 2 * limits->cpus + READ_AHEAD_FRAMES,
+        .part_size = wishes->part_size
+                         ? wishes->part_size
+                         : clamp_u64(limits->cpus * 2 * MIB, PART_USUAL_SIZE, PART_MAX_SIZE),
+        .parts = uploads + UPLOAD_QUEUE,
+    };
+    while (push_budget_memory(budget) > limits->memory) {
+        if (!shrink(budget, wishes))
+            return refuse(limits->memory, push_budget_memory(budget), why);
+    }
+    uint64_t largest_object = STORE_MAX_PARTS * (uint64_t)budget->part_size;
+    uint64_t usual_object = PARTS_PER_OBJECT * (uint64_t)budget->part_size;
+    budget->object_size =
+        min_u64(wishes->object_size ? wishes->object_size : usual_object, largest_object);
+    while (budget->frame_size > FRAME_MIN_SIZE && budget->frame_size > budget->object_size / 2)
+        shrink_frames(budget);
+    budget->uploads = (unsigned)min_u64(uploads, budget->parts);
+    budget->workers = (unsigned)min_u64(limits->cpus, budget->frames);
+    budget->files_per_frame =
+        (unsigned)clamp_u64(limits->descriptors / 2 / budget->frames, 1, MAX_FILES_PER_FRAME);
+    return 0;
+}
+
+uint64_t fetch_budget_memory(const struct fetch_budget *budget)
+{
+    return cost(budget->batches, budget->batch_size) + cost(budget->workers, budget->scratch_size);
+}
+
+int budget_for_fetch(uint64_t memory, unsigned downloads, size_t frame_size,
+                     struct fetch_budget *budget, struct failure *why)
+{
+    /* A worker also waits for the drives, so it takes two to keep one download going. */
+    size_t smallest_batch = codec_bound(frame_size);
+    *budget = (struct fetch_budget){
+        .batch_size = max_u64(BATCH_USUAL_SIZE, smallest_batch),
+        .scratch_size = max_u64(frame_size, 1),
+        .batches = 2 * downloads + 1,
+        .workers = 2 * downloads,
+    };
+    while (fetch_budget_memory(budget) > memory) {
+        if (budget->batch_size > smallest_batch)
+            budget->batch_size = max_u64(budget->batch_size / 2, smallest_batch);
+        else if (budget->batches > 1)
+            budget->workers = (unsigned)min_u64(budget->workers, --budget->batches);
+        else
+            return refuse(memory, fetch_budget_memory(budget), why);
+    }
+    budget->downloads = (unsigned)min_u64(downloads, budget->workers);
+    return 0;
+}

@@ -1,0 +1,56 @@
+/* How a memory budget is divided into buffers and threads. Pure. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arith.h"
+#include "base/failure.h"
+
+#define PART_MAX_SIZE (64 * MIB)
+
+/* For records, for page hashes, and for compressing the first. */
+#define INDEX_BUFFERS 3
+
+/* What the user asked of a push; 0 leaves the choice open. */
+struct push_wishes {
+    uint64_t uploads;
+    uint64_t part_size;
+    uint64_t object_size;
+};
+
+struct push_limits {
+    uint64_t memory;
+    uint64_t read_size; /* of the source's drives; 0 for a pipe */
+    uint64_t descriptors;
+    unsigned cpus;
+};
+
+struct push_budget {
+    size_t frame_size; /* also that of an index object */
+    unsigned frames;
+    unsigned files_per_frame;
+    unsigned workers;
+    size_t part_size;
+    unsigned parts;
+    unsigned uploads;
+    uint64_t object_size; /* no data object is larger, unless one frame is */
+};
+
+/* Gives up speed until the buffers fit. Returns 0, or -ENOMEM and why if they never do. */
+int budget_for_push(const struct push_wishes *wishes, const struct push_limits *limits,
+                    struct push_budget *budget, struct failure *why);
+
+/* The bytes that a push takes from the pool. */
+uint64_t push_budget_memory(const struct push_budget *budget);
+
+struct fetch_budget {
+    size_t batch_size;   /* the most that one request fetches */
+    size_t scratch_size; /* a worker's room for one expanded frame */
+    unsigned batches;
+    unsigned workers;
+    unsigned downloads;
+};
+
+int budget_for_fetch(uint64_t memory, unsigned downloads, size_t frame_size,
+                     struct fetch_budget *budget, struct failure *why);
+uint64_t fetch_budget_memory(const struct fetch_budget *budget);

@@ -1,0 +1,216 @@
+#include "archive/catalog.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "archive/task.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+int catalog_load(struct store *store, const char *name, struct manifest *manifest,
+                 struct failure *why)
+{
+    struct key key = key_of_manifest(name);
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    int error = store_load(store, key.text, MANIFEST_MAX_SIZE, &text, &size, why);
+    if (error == -ENOENT)
+        return failure_set(why, error, "%s has no backup named %s; `list` shows the names",
+                           store_address(store), name);
+    if (error)
+        return error;
+    error = manifest_decode(slice_of(text, size), manifest, why);
+    if (!error && !text_equal(manifest->summary.push.name, name)) {
+        error = failure_set(why, -EBADMSG, "belongs to the backup %s; move it back to that name",
+                            manifest->summary.push.name);
+        manifest_free(manifest);
+    }
+    if (error)
+        failure_set(why, error, "%s/%s %s", store_address(store), key.text, why->text);
+    return error;
+}
+
+struct catalog_reading {
+    struct store *store;
+    struct catalog *catalog;
+    struct bytes backups;
+    struct failure *why;
+};
+
+static int read_folder(void *context, const struct store_object *folder)
+{
+    struct catalog_reading *reading = context;
+    char name[BACKUP_NAME_MAX + 2];
+    size_t length = strcspn(folder->key, "/");
+    snprintf(name, sizeof(name), "%.*s", (int)length, folder->key);
+    if (folder->key[length] != '/' || !backup_name_is_valid(name))
+        return 0;
+    AUTO_MANIFEST struct manifest manifest = {0};
+    int error = catalog_load(reading->store, name, &manifest, reading->why);
+    if (error == -EBADMSG || error == -EPROTONOSUPPORT) {
+        message_error("%s", reading->why->text);
+        reading->catalog->unusable++;
+        reading->catalog->needs_newer |= error == -EPROTONOSUPPORT;
+        return 0;
+    }
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    bytes_add(&reading->backups, &manifest.summary, sizeof(manifest.summary));
+    return reading->backups.failed ? out_of_memory(reading->why) : 0;
+}
+
+static int compare_age(const void *left, const void *right)
+{
+    const struct backup_summary *a = left;
+    const struct backup_summary *b = right;
+    if (a->started != b->started)
+        return a->started < b->started ? -1 : 1;
+    return strcmp(a->push.name, b->push.name);
+}
+
+int catalog_read(struct store *store, struct catalog *catalog, struct failure *why)
+{
+    struct catalog_reading reading = {.store = store, .catalog = catalog, .why = why};
+    int error = store_list(store, "", STORE_ONE_LEVEL, read_folder, &reading, why);
+    catalog->backups = (struct backup_summary *)reading.backups.data;
+    catalog->count = reading.backups.size / sizeof(*catalog->backups);
+    if (catalog->count > 0)
+        qsort(catalog->backups, catalog->count, sizeof(*catalog->backups), compare_age);
+    return error;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    free(catalog->backups);
+    *catalog = (struct catalog){0};
+}
+
+int catalog_choose(struct store *store, const char *name, struct manifest *manifest,
+                   struct failure *why)
+{
+    if (name)
+        return catalog_load(store, name, manifest, why);
+    AUTO_CATALOG struct catalog catalog = {0};
+    int error = catalog_read(store, &catalog, why);
+    if (error)
+        return error;
+    if (catalog.unusable > 0)
+        return failure_set(why, -EBADMSG,
+                           "cannot tell which backup in %s is the newest; choose one with --name",
+                           store_address(store));
+    if (catalog.count == 0)
+        return failure_set(why, -ENOENT, "%s holds no backup", store_address(store));
+    return catalog_load(store, catalog.backups[catalog.count - 1].push.name, manifest, why);
+}
+
+int object_is_damaged(struct store *store, const char *key, const char *problem,
+                      struct failure *why)
+{
+    return failure_set(why, -EBADMSG, "%s/%s is damaged: %s", store_address(store), key, problem);
+}
+
+static int object_is_missing(struct store *store, const char *key, struct failure *why)
+{
+    return failure_set(why, -ENOENT, "%s/%s is missing", store_address(store), key);
+}
+
+static int check_size(struct store *store, const char *key, uint64_t size, uint64_t expected,
+                      struct failure *why)
+{
+    if (size == expected)
+        return 0;
+    char problem[80];
+    snprintf(problem, sizeof(problem), "it has %" PRIu64 " bytes instead of %" PRIu64, size,
+             expected);
+    return object_is_damaged(store, key, problem, why);
+}
+
+/* The sizes that a listing gave; 0, which no object has, for those that it left out. */
+struct size_survey {
+    const struct manifest *manifest;
+    uint64_t *sizes[SERIES_COUNT];
+    uint64_t sums_size;
+};
+
+static int note_size(void *context, const struct store_object *object)
+{
+    struct size_survey *survey = context;
+    struct parsed_key key = key_parse(object->key);
+    if (key.kind == KEY_SUMS)
+        survey->sums_size = object->size;
+    else if (key.kind == KEY_SERIES && key.number < manifest_count(survey->manifest, key.series))
+        survey->sizes[key.series][key.number] = object->size;
+    return 0;
+}
+
+static int check_listed(struct store *store, const char *key, uint64_t size, uint64_t expected,
+                        struct failure *why)
+{
+    if (size == 0) { /* a server's listing may lag behind its objects */
+        struct store_object object;
+        int error = store_stat(store, key, &object, why);
+        if (error)
+            return error == -ENOENT ? object_is_missing(store, key, why) : error;
+        size = object.size;
+    }
+    return check_size(store, key, size, expected, why);
+}
+
+static int compare_sizes(struct store *store, const struct size_survey *survey, bool all,
+                         struct failure *why)
+{
+    const struct manifest *manifest = survey->manifest;
+    const struct push_id *push = &manifest->summary.push;
+    int error = 0;
+    for (enum series series = 0; series < (all ? SERIES_COUNT : SERIES_PAGES); series++) {
+        for (size_t at = 0; !error && at < manifest_count(manifest, series); at++)
+            error =
+                check_listed(store, key_in_series(push, series, at).text, survey->sizes[series][at],
+                             manifest_object(manifest, series, at)->size, why);
+    }
+    if (!error && all)
+        error = check_listed(store, key_in_push(push, SUMS_OBJECT).text, survey->sums_size,
+                             manifest->sums.size, why);
+    return error;
+}
+
+int catalog_check_sizes(struct store *store, const struct manifest *manifest, bool all,
+                        struct failure *why)
+{
+    struct size_survey survey = {.manifest = manifest};
+    int error = 0;
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        survey.sizes[series] = calloc(manifest_count(manifest, series) + 1, sizeof(uint64_t));
+        if (!survey.sizes[series])
+            error = out_of_memory(why);
+    }
+    if (!error)
+        error = store_list(store, key_in_push(&manifest->summary.push, "").text, STORE_RECURSIVE,
+                           note_size, &survey, why);
+    if (!error)
+        error = compare_sizes(store, &survey, all, why);
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        free(survey.sizes[series]);
+    return error;
+}
+
+int catalog_fetch(struct store *store, const char *key, const struct object_sum *sum, char **data,
+                  struct failure *why)
+{
+    AUTO_FREE char *loaded = NULL;
+    size_t size;
+    int error = store_load(store, key, min_u64(sum->size, MANIFEST_MAX_SIZE), &loaded, &size, why);
+    if (error == -ENOENT)
+        return object_is_missing(store, key, why);
+    if (error == -EFBIG)
+        return object_is_damaged(store, key, "it is too long", why);
+    if (!error)
+        error = check_size(store, key, size, sum->size, why);
+    if (error)
+        return error;
+    if (!text_equal(sha256_of(slice_of(loaded, size)).text, sum->sha256.text))
+        return object_is_damaged(store, key, "its checksum does not match", why);
+    *data = take_pointer(&loaded);
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* The backups in a store. */
+#pragma once
+
+#include "archive/format/manifest.h"
+#include "store/store.h"
+
+/* Returns 0, -ENOENT if there is no such backup, or what manifest_decode or the store gives. */
+int catalog_load(struct store *store, const char *name, struct manifest *manifest,
+                 struct failure *why);
+
+/* All zeros is an empty one. */
+struct catalog {
+    struct backup_summary *backups; /* oldest first */
+    size_t count;
+    size_t unusable;  /* manifests that are damaged or take a later release */
+    bool needs_newer; /* some take a later release */
+};
+
+/* Reads every manifest. Names each unusable one in a message, and goes on. */
+int catalog_read(struct store *store, struct catalog *catalog, struct failure *why);
+void catalog_free(struct catalog *catalog);
+#define AUTO_CATALOG __attribute__((cleanup(catalog_free)))
+
+/* As catalog_load, with the newest backup for a NULL name. That fails while any manifest is
+ * unusable, since the unusable one may be the newest. */
+int catalog_choose(struct store *store, const char *name, struct manifest *manifest,
+                   struct failure *why);
+
+/* Says that an object is not what was stored, and returns -EBADMSG. */
+int object_is_damaged(struct store *store, const char *key, const char *problem,
+                      struct failure *why);
+
+/* Checks by one listing that the objects of the manifest's data and index are there, with their
+ * sizes; with `all`, the others too. */
+int catalog_check_sizes(struct store *store, const struct manifest *manifest, bool all,
+                        struct failure *why);
+
+/* Fetches a small object whole and checks it against `sum`. The caller frees *data. */
+int catalog_fetch(struct store *store, const char *key, const struct object_sum *sum, char **data,
+                  struct failure *why);

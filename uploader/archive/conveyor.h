@@ -1,0 +1,29 @@
+/* A ring of slots that one thread fills, several work on at once, and one finishes in the order in
+ * which they were filled. The slots' contents are the caller's; a stage has a slot to itself.
+ *
+ * A stage's error fails the task. From then on only `release` runs, so the ring always drains. */
+#pragma once
+
+#include "archive/task.h"
+
+struct conveyor_plan {
+    const char *name; /* for the threads */
+    unsigned slots;
+    unsigned workers;
+    void *context;
+    int (*work)(void *context, unsigned slot, unsigned worker, struct failure *why);
+    int (*finish)(void *context, unsigned slot, struct failure *why);
+    void (*release)(void *context, unsigned slot); /* once for every slot sent, in order */
+};
+
+struct conveyor;
+
+int conveyor_start(struct task *task, const struct conveyor_plan *plan, struct conveyor **conveyor,
+                   struct failure *why);
+
+/* Waits until the next slot is free, and returns it. It stays the same until it is sent. */
+unsigned conveyor_next(struct conveyor *conveyor);
+void conveyor_send(struct conveyor *conveyor);
+
+/* Waits until every slot that was sent is released, and frees the conveyor. Accepts NULL. */
+void conveyor_stop(struct conveyor *conveyor);

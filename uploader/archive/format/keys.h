@@ -1,0 +1,61 @@
+/* The names of a store's objects: NAME/manifest.json and NAME/ID/OBJECT. Pure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define MANIFEST_OBJECT "manifest.json"
+#define SUMS_OBJECT "SHA256SUMS"
+#define LEASE_OBJECT "lease.json"
+
+enum {
+    BACKUP_NAME_MAX = 128,
+    PUSH_ID_DIGITS = 32,
+    SERIES_MAX_OBJECTS = 1000000, /* with a seventh digit, a shell would sort them wrongly */
+};
+
+/* One push. Its objects are a backup once the manifest of that name holds that ID. */
+struct push_id {
+    char name[BACKUP_NAME_MAX + 1];
+    char id[PUSH_ID_DIGITS + 1];
+};
+
+/* Bytes that are cut into numbered objects. */
+enum series {
+    SERIES_DATA,
+    SERIES_INDEX,
+    SERIES_PAGES,
+    SERIES_COUNT,
+};
+
+/* For use in an argument list: key_of_manifest(name).text. */
+struct key {
+    char text[256];
+};
+
+bool backup_name_is_valid(const char *name);
+
+/* "data-000007.lz4" */
+struct key series_object_name(enum series series, size_t number);
+
+struct key key_of_manifest(const char *name);
+
+/* An `object` of "" gives the push's folder. */
+struct key key_in_push(const struct push_id *push, const char *object);
+struct key key_in_series(const struct push_id *push, enum series series, size_t number);
+
+/* What a key names. */
+struct parsed_key {
+    enum {
+        KEY_FOREIGN, /* nothing that this program writes */
+        KEY_MANIFEST,
+        KEY_LEASE,
+        KEY_SUMS,
+        KEY_SERIES,
+    } kind;
+    struct push_id push; /* a manifest's key has no ID */
+    enum series series;
+    size_t number;
+};
+
+struct parsed_key key_parse(const char *key);

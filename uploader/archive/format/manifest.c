@@ -1,0 +1,261 @@
+#include "archive/format/manifest.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "archive/format/codec.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+/* The last member holds the SHA-256 of the lines before it. */
+#define TAIL_FORMAT "  \"checksum\": \"%s\"\n}\n"
+#define TAIL_SIZE (sizeof(TAIL_FORMAT) - sizeof("%s") + SHA256_DIGITS)
+
+enum {
+    SEED_DIGITS = 16
+};
+
+static const char *const kind_names[] = {
+    [BACKUP_TREE] = "tree", [BACKUP_FILE] = "file", [BACKUP_STREAM] = "stream"};
+
+const char *backup_kind_name(enum backup_kind kind)
+{
+    return kind_names[kind];
+}
+
+struct time_text format_time(int64_t time)
+{
+    struct time_text result;
+    struct timespec split = clock_split(time);
+    struct tm fields;
+    size_t length = strftime(result.text, sizeof(result.text), "%Y-%m-%dT%H:%M:%S",
+                             gmtime_r(&split.tv_sec, &fields));
+    snprintf(result.text + length, sizeof(result.text) - length, ".%09ldZ", split.tv_nsec);
+    return result;
+}
+
+static bool parse_time(const char *text, int64_t *time)
+{
+    struct tm fields = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S.", &fields);
+    if (!rest || strspn(rest, "0123456789") != 9 || !text_equal(rest + 9, "Z"))
+        return false;
+    *time = clock_join(timegm(&fields), strtol(rest, NULL, 10));
+    return *time >= 0;
+}
+
+size_t manifest_count(const struct manifest *manifest, enum series series)
+{
+    return manifest->series[series].size / sizeof(struct object_sum);
+}
+
+const struct object_sum *manifest_object(const struct manifest *manifest, enum series series,
+                                         size_t number)
+{
+    return (const struct object_sum *)manifest->series[series].data + number;
+}
+
+int manifest_add(struct manifest *manifest, enum series series, const struct object_sum *sum,
+                 struct failure *why)
+{
+    if (manifest_count(manifest, series) == SERIES_MAX_OBJECTS)
+        return failure_set(why, -EFBIG, "the backup needs more than %d objects; raise %s",
+                           SERIES_MAX_OBJECTS,
+                           series == SERIES_DATA ? "--object-size" : "-o read_size");
+    bytes_add(&manifest->series[series], sum, sizeof(*sum));
+    if (manifest->series[series].failed || !*sum->sha256.text)
+        return failure_set(why, -ENOMEM, "cannot record an object's checksum: out of memory");
+    return 0;
+}
+
+uint64_t manifest_stored_bytes(const struct manifest *manifest)
+{
+    uint64_t size = manifest->sums.size;
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        for (size_t number = 0; number < manifest_count(manifest, series); number++)
+            size += manifest_object(manifest, series, number)->size;
+    }
+    return size;
+}
+
+void manifest_print_sums(const struct manifest *manifest, struct bytes *out)
+{
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        for (size_t number = 0; number < manifest_count(manifest, series); number++)
+            bytes_print(out, "%s  %s\n", manifest_object(manifest, series, number)->sha256.text,
+                        series_object_name(series, number).text);
+    }
+}
+
+static void print_text(struct bytes *out, const char *key, const char *text)
+{
+    json_auto_t *string = json_string(text);
+    AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+    if (quoted)
+        bytes_print(out, "  \"%s\": %s,\n", key, quoted);
+    else
+        out->failed = true;
+}
+
+static void print_number(struct bytes *out, const char *key, uint64_t number)
+{
+    bytes_print(out, "  \"%s\": %" PRIu64 ",\n", key, number);
+}
+
+static void print_object(struct bytes *out, const char *name, const struct object_sum *sum,
+                         const char *separator)
+{
+    bytes_print(out, "    {\"name\": \"%s\", \"size\": %" PRIu64 ", \"sha256\": \"%s\"}%s\n", name,
+                sum->size, sum->sha256.text, separator);
+}
+
+/* Printed line by line, since the checksum is of these very bytes. */
+void manifest_encode(const struct manifest *manifest, struct bytes *out)
+{
+    const struct backup_summary *summary = &manifest->summary;
+    bytes_print(out, "{\n");
+    print_number(out, "format", FORMAT_VERSION);
+    print_text(out, "name", summary->push.name);
+    print_text(out, "id", summary->push.id);
+    bytes_print(out, "  \"parent\": null,\n");
+    print_text(out, "kind", backup_kind_name(summary->kind));
+    print_text(out, "host", summary->host);
+    print_text(out, "source", summary->source);
+    print_text(out, "started", format_time(summary->started).text);
+    print_text(out, "finished", format_time(summary->finished).text);
+    print_number(out, "entries", summary->entries);
+    print_number(out, "bytes", summary->bytes);
+    print_number(out, "changed", summary->changed);
+    print_number(out, "unreadable", summary->unreadable);
+    print_number(out, "stream_size", manifest->stream_size);
+    print_number(out, "frame_size", manifest->frame_size);
+    bytes_print(out, "  \"page_seed\": \"%016" PRIx64 "\",\n", manifest->page_seed);
+    bytes_print(out, "  \"objects\": [\n");
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        for (size_t number = 0; number < manifest_count(manifest, series); number++)
+            print_object(out, series_object_name(series, number).text,
+                         manifest_object(manifest, series, number), ",");
+    }
+    print_object(out, SUMS_OBJECT, &manifest->sums, "");
+    bytes_print(out, "  ],\n");
+    bytes_print(out, TAIL_FORMAT, sha256_of(bytes_slice(out)).text);
+}
+
+static bool checksum_matches(struct slice text)
+{
+    if (text.size < TAIL_SIZE)
+        return false;
+    char tail[TAIL_SIZE + 1] = "";
+    struct slice body = slice_take(&text, text.size - TAIL_SIZE);
+    snprintf(tail, sizeof(tail), TAIL_FORMAT, sha256_of(body).text);
+    return memcmp(tail, text.data, TAIL_SIZE) == 0;
+}
+
+/* "" if there is none. */
+static const char *get_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static bool copy_text(const json_t *object, const char *key, char *out, size_t size)
+{
+    return (size_t)snprintf(out, size, "%s", get_text(object, key)) < size;
+}
+
+static bool get_number(const json_t *object, const char *key, uint64_t *number)
+{
+    const json_t *value = json_object_get(object, key);
+    *number = json_integer_value(value);
+    return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
+static bool get_kind(const json_t *root, enum backup_kind *kind)
+{
+    for (*kind = 0; *kind < COUNT_OF(kind_names); (*kind)++) {
+        if (text_equal(get_text(root, "kind"), kind_names[*kind]))
+            return true;
+    }
+    return false;
+}
+
+static bool decode_summary(const json_t *root, struct backup_summary *summary)
+{
+    struct push_id *push = &summary->push;
+    return copy_text(root, "name", push->name, sizeof(push->name)) &&
+           backup_name_is_valid(push->name) && copy_text(root, "id", push->id, sizeof(push->id)) &&
+           hex_is_valid(push->id, PUSH_ID_DIGITS) && get_kind(root, &summary->kind) &&
+           copy_text(root, "host", summary->host, sizeof(summary->host)) &&
+           copy_text(root, "source", summary->source, sizeof(summary->source)) &&
+           parse_time(get_text(root, "started"), &summary->started) &&
+           parse_time(get_text(root, "finished"), &summary->finished) &&
+           get_number(root, "entries", &summary->entries) &&
+           get_number(root, "bytes", &summary->bytes) &&
+           get_number(root, "changed", &summary->changed) &&
+           get_number(root, "unreadable", &summary->unreadable);
+}
+
+static bool decode_object(const json_t *object, struct manifest *manifest)
+{
+    struct object_sum sum = {0};
+    if (!get_number(object, "size", &sum.size) ||
+        !copy_text(object, "sha256", sum.sha256.text, sizeof(sum.sha256.text)) ||
+        !hex_is_valid(sum.sha256.text, SHA256_DIGITS))
+        return false;
+    struct parsed_key key =
+        key_parse(key_in_push(&manifest->summary.push, get_text(object, "name")).text);
+    if (key.kind == KEY_SUMS) {
+        manifest->sums = sum;
+        return true;
+    }
+    struct failure ignored;
+    return key.kind == KEY_SERIES && key.number == manifest_count(manifest, key.series) &&
+           manifest_add(manifest, key.series, &sum, &ignored) == 0;
+}
+
+static bool decode_layout(const json_t *root, struct manifest *manifest)
+{
+    const json_t *objects = json_object_get(root, "objects");
+    for (size_t at = 0; at < json_array_size(objects); at++) {
+        if (!decode_object(json_array_get(objects, at), manifest))
+            return false;
+    }
+    const char *seed = get_text(root, "page_seed");
+    manifest->page_seed = strtoull(seed, NULL, 16);
+    manifest->summary.stored_bytes = manifest_stored_bytes(manifest);
+    return hex_is_valid(seed, SEED_DIGITS) &&
+           get_number(root, "stream_size", &manifest->stream_size) &&
+           get_number(root, "frame_size", &manifest->frame_size) &&
+           manifest->frame_size <= FRAME_MAX_SIZE && manifest->sums.size > 0 &&
+           manifest_count(manifest, SERIES_DATA) > 0 && manifest_count(manifest, SERIES_INDEX) > 0;
+}
+
+int manifest_decode(struct slice text, struct manifest *manifest, struct failure *why)
+{
+    *manifest = (struct manifest){0};
+    if (!checksum_matches(text))
+        return failure_set(why, -EBADMSG, "is damaged: its checksum does not match");
+    json_auto_t *root =
+        json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    uint64_t format;
+    if (!get_number(root, "format", &format))
+        return failure_set(why, -EBADMSG, "is damaged: it names no format");
+    if (format != FORMAT_VERSION || json_is_object(json_object_get(root, "parent")))
+        return failure_set(why, -EPROTONOSUPPORT,
+                           "was written by a later release; upgrade quietfs-s3");
+    if (decode_summary(root, &manifest->summary) && decode_layout(root, manifest))
+        return 0;
+    manifest_free(manifest);
+    return failure_set(why, -EBADMSG, "is damaged: a field is missing or out of range");
+}
+
+void manifest_free(struct manifest *manifest)
+{
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        bytes_free(&manifest->series[series]);
+}

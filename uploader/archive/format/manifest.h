@@ -1,0 +1,80 @@
+/* The object that makes a backup exist, to and from JSON. Pure. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "archive/format/bytes.h"
+#include "archive/format/hash.h"
+#include "archive/format/keys.h"
+#include "base/arith.h"
+#include "base/failure.h"
+
+#define FORMAT_VERSION 1
+#define MANIFEST_MAX_SIZE (512 * MIB)
+
+enum backup_kind {
+    BACKUP_TREE,   /* the stream is a pax archive */
+    BACKUP_FILE,   /* the stream is one file's contents */
+    BACKUP_STREAM, /* the stream is what a pipe gave */
+};
+
+/* What `list` and `prune` need to know of a backup. */
+struct backup_summary {
+    struct push_id push;
+    enum backup_kind kind;
+    char host[256];        /* as message_escape gives it, so valid UTF-8 */
+    char source[PATH_MAX]; /* likewise */
+    int64_t started;       /* nanoseconds since 1970 */
+    int64_t finished;
+    uint64_t entries;
+    uint64_t bytes; /* of the files' data, holes aside */
+    uint64_t stored_bytes;
+    uint64_t changed; /* paths that changed or vanished */
+    uint64_t unreadable;
+};
+
+struct object_sum {
+    uint64_t size;
+    struct sha256_text sha256;
+};
+
+struct manifest {
+    struct backup_summary summary;
+    uint64_t stream_size;
+    uint64_t frame_size; /* no frame holds more */
+    uint64_t page_seed;
+    struct bytes series[SERIES_COUNT]; /* arrays of struct object_sum */
+    struct object_sum sums;            /* of SHA256SUMS */
+};
+
+size_t manifest_count(const struct manifest *manifest, enum series series);
+const struct object_sum *manifest_object(const struct manifest *manifest, enum series series,
+                                         size_t number);
+
+/* Adds the next object of a series. Threads may add to different series at once. */
+int manifest_add(struct manifest *manifest, enum series series, const struct object_sum *sum,
+                 struct failure *why);
+
+/* The size of all its objects. */
+uint64_t manifest_stored_bytes(const struct manifest *manifest);
+
+/* The text of SHA256SUMS. */
+void manifest_print_sums(const struct manifest *manifest, struct bytes *out);
+void manifest_encode(const struct manifest *manifest, struct bytes *out);
+
+/* Returns 0, -EBADMSG if it is damaged, or -EPROTONOSUPPORT if it takes a later release. `why` does
+ * not name the object. A failure leaves nothing to free. */
+int manifest_decode(struct slice text, struct manifest *manifest, struct failure *why);
+
+void manifest_free(struct manifest *manifest);
+#define AUTO_MANIFEST __attribute__((cleanup(manifest_free)))
+
+const char *backup_kind_name(enum backup_kind kind);
+
+struct time_text {
+    char text[48];
+};
+
+/* "2026-01-31T23:59:59.123456789Z" */
+struct time_text format_time(int64_t time);

@@ -1,0 +1,61 @@
+/* The records of a backup's index, to and from bytes. Pure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "archive/format/entry.h"
+#include "archive/format/hash.h"
+#include "base/arith.h"
+
+#define RECORD_HEAD_SIZE 4
+#define RECORD_MAX_SIZE (16 * MIB)
+
+enum record_type {
+    RECORD_ENTRY = 1,
+    RECORD_FRAME = 2,
+    RECORD_NOTE = 3,
+};
+
+/* Where the next stretch of the stream is stored. */
+struct frame_place {
+    uint32_t object; /* the number of a data object */
+    uint64_t offset; /* in that object */
+    uint32_t stored_size;
+    uint32_t size;       /* before compression */
+    struct hash128 hash; /* of the stored bytes */
+};
+
+enum note_kind {
+    NOTE_CHANGED = 1,
+    NOTE_VANISHED = 2,
+    NOTE_UNREADABLE = 3,
+};
+
+/* A path that the backup does not hold exactly as it was at one moment. */
+struct note {
+    enum note_kind kind;
+    const char *path;
+    const char *reason; /* in words */
+};
+
+struct record {
+    enum record_type type;
+    union {
+        struct entry entry;
+        struct frame_place frame;
+        struct note note;
+    };
+};
+
+/* Appends a head and a body. */
+void record_encode(const struct record *record, struct bytes *out);
+
+/* The size of the body that follows this head. */
+uint32_t record_body_size(const uint8_t head[RECORD_HEAD_SIZE]);
+
+/* False unless `body` is exactly one valid record. The record points into it. */
+bool record_decode(struct slice body, struct record *record);
+
+/* "changed", "vanished" or "unreadable". */
+const char *note_kind_name(enum note_kind kind);

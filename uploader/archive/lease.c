@@ -1,0 +1,164 @@
+#include "archive/lease.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/sysfile.h"
+#include "base/text.h"
+#include "base/thread.h"
+
+#define LEASE_MAX_SIZE (64 * KIB)
+
+struct lease {
+    struct task *task;
+    struct key key;
+    char *text;
+    int64_t renewed; /* by CLOCK_BOOTTIME, which counts a suspension too; the thread's own */
+    pthread_t thread;
+
+    pthread_mutex_t lock; /* guards `ending` */
+    pthread_cond_t ended;
+    bool ending;
+};
+
+/* Equal for two processes only if a process ID means the same to both; "" if that is unknown. */
+struct pid_space {
+    char text[128];
+};
+
+static struct pid_space own_pid_space(void)
+{
+    struct pid_space space = {""};
+    char boot[64];
+    struct stat namespace;
+    if (sysfile_text(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id") == 0 &&
+        stat("/proc/self/ns/pid", &namespace) == 0)
+        snprintf(space.text, sizeof(space.text), "%s/%ju", boot, (uintmax_t) namespace.st_ino);
+    return space;
+}
+
+static int write_lease(struct lease *lease, struct failure *why)
+{
+    int64_t now = clock_read(CLOCK_BOOTTIME);
+    int error = store_put(lease->task->store, lease->key.text, lease->text, strlen(lease->text),
+                          STORE_REPLACE, why);
+    if (!error && clock_read(CLOCK_BOOTTIME) - lease->renewed > LEASE_LIFETIME / 2)
+        return failure_set(why, -ETIMEDOUT,
+                           "the push stood still for so long that `prune` may have cleared its "
+                           "objects; push again");
+    lease->renewed = now;
+    return error;
+}
+
+static int renew(struct lease *lease, struct failure *why)
+{
+    struct store *store = lease->task->store;
+    struct store_object object;
+    int error = store_stat(store, lease->key.text, &object, why);
+    if (error == -ENOENT)
+        return failure_set(why, error, "%s/%s was deleted while the push ran; push again",
+                           store_address(store), lease->key.text);
+    return error ? error : write_lease(lease, why);
+}
+
+/* Returns false if the lease ends first. */
+static bool await_renewal(struct lease *lease)
+{
+    int64_t due = clock_now() + LEASE_RENEWAL;
+    pthread_mutex_lock(&lease->lock);
+    while (!lease->ending && condition_wait_until(&lease->ended, &lease->lock, due))
+        ;
+    bool is_due = !lease->ending;
+    pthread_mutex_unlock(&lease->lock);
+    return is_due;
+}
+
+static void *keep_renewing(void *argument)
+{
+    struct lease *lease = argument;
+    struct failure why;
+    while (await_renewal(lease) && !task_fail(lease->task, renew(lease, &why), &why))
+        ;
+    return NULL;
+}
+
+static void lease_free(struct lease *lease)
+{
+    pthread_cond_destroy(&lease->ended);
+    pthread_mutex_destroy(&lease->lock);
+    free(lease->text);
+    free(lease);
+}
+
+int lease_take(struct task *task, const struct push_id *push, struct lease **taken,
+               struct failure *why)
+{
+    struct lease *lease = calloc(1, sizeof(*lease));
+    if (!lease)
+        return out_of_memory(why);
+    json_auto_t *holder = json_pack("{s:s, s:i, s:n}", "pid_space", own_pid_space().text, "pid",
+                                    (int)getpid(), "parent");
+    lease->task = task;
+    lease->key = key_in_push(push, LEASE_OBJECT);
+    lease->text = json_dumps(holder, 0);
+    lease->renewed = clock_read(CLOCK_BOOTTIME);
+    pthread_mutex_init(&lease->lock, NULL);
+    condition_init(&lease->ended);
+    int error = lease->text ? write_lease(lease, why) : out_of_memory(why);
+    if (!error) {
+        error = thread_start(&lease->thread, "lease", keep_renewing, lease);
+        if (error)
+            failure_set(why, error, "cannot start a thread: %s", strerror(-error));
+    }
+    if (error)
+        lease_free(lease);
+    else
+        *taken = lease;
+    return error;
+}
+
+int lease_end(struct lease *lease, struct failure *why)
+{
+    pthread_mutex_lock(&lease->lock);
+    lease->ending = true;
+    pthread_mutex_unlock(&lease->lock);
+    pthread_cond_signal(&lease->ended);
+    pthread_join(lease->thread, NULL);
+    int error = task_check(lease->task, why);
+    if (!error)
+        error = renew(lease, why);
+    lease_free(lease);
+    return error;
+}
+
+/* An ID that was reused counts as the holder's, until the lease is too old. */
+static bool holder_has_ended(const char *text)
+{
+    json_auto_t *holder = json_loads(text, 0, NULL);
+    const char *space;
+    int pid;
+    return json_unpack(holder, "{s:s, s:i}", "pid_space", &space, "pid", &pid) == 0 && *space &&
+           text_equal(space, own_pid_space().text) && pid > 0 && kill(pid, 0) != 0 &&
+           errno == ESRCH;
+}
+
+int lease_examine(struct store *store, const struct push_id *push, enum lease_state *state,
+                  struct failure *why)
+{
+    struct key key = key_in_push(push, LEASE_OBJECT);
+    struct store_object object;
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    *state = LEASE_NONE;
+    int error = store_stat(store, key.text, &object, why);
+    if (!error)
+        error = store_load(store, key.text, LEASE_MAX_SIZE, &text, &size, why);
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    bool is_old = store_now(store) - object.modified > LEASE_LIFETIME;
+    *state = is_old || holder_has_ended(text) ? LEASE_DEAD : LEASE_LIVE;
+    return 0;
+}

@@ -1,0 +1,22 @@
+#include "archive/prune/retention.h"
+
+#include "base/text.h"
+
+static bool same_source(const struct backup_summary *a, const struct backup_summary *b)
+{
+    return text_equal(a->host, b->host) && text_equal(a->source, b->source);
+}
+
+bool retention_keeps(const struct retention *retention, const struct backup_summary *backups,
+                     size_t count, size_t which, int64_t now)
+{
+    const struct backup_summary *backup = &backups[which];
+    if (!retention->count && !retention->age)
+        return true;
+    if (retention->age && now - backup->started <= retention->age)
+        return true;
+    uint64_t newer_needed = max_u64(retention->count, 1);
+    for (size_t at = which + 1; at < count && newer_needed > 0; at++)
+        newer_needed -= same_source(backup, &backups[at]) && backups[at].unreadable == 0;
+    return newer_needed > 0;
+}

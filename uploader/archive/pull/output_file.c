@@ -1,0 +1,174 @@
+#include "archive/pull/output_file.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "archive/pull/attributes.h"
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "base/fdpath.h"
+
+/* What direct writes are aligned to, and the smallest hole that is made. */
+#define BLOCK 4096
+
+/* Below this, waiting for a direct write costs more than copying through the page cache. */
+#define DIRECT_MIN_SIZE (128 * KIB)
+
+struct output_file {
+    struct destination *destination;
+    struct entry entry;
+    atomic_uint_fast64_t unwritten;
+
+    /* Set under `lock` by the first write, and closed by the last. */
+    pthread_mutex_t lock;
+    struct draft_name draft;
+    int fd;
+    int direct_fd; /* -1 for small files, and where there is no direct I/O */
+
+    uint8_t storage[]; /* what `entry` points into */
+};
+
+struct output_file *output_file_create(struct destination *destination, const struct entry *entry)
+{
+    struct output_file *file = calloc(1, sizeof(*file) + entry_copy_size(entry));
+    if (!file)
+        return NULL;
+    file->destination = destination;
+    file->entry = entry_copy(entry, file->storage);
+    file->fd = file->direct_fd = -1;
+    file->unwritten = entry_data_size(entry);
+    pthread_mutex_init(&file->lock, NULL);
+    return file;
+}
+
+/* Writes that neither extend a file nor allocate its blocks can run side by side. */
+static int set_size(struct output_file *file)
+{
+    off_t size = (off_t)file->entry.size;
+    bool has_holes = file->entry.sparse || file->unwritten < file->entry.size;
+    if (!has_holes && (file->entry.size < DIRECT_MIN_SIZE || fallocate(file->fd, 0, 0, size) == 0))
+        return 0;
+    return ftruncate(file->fd, size) == 0 ? 0 : -errno;
+}
+
+static int begin(struct output_file *file, struct writer *writer)
+{
+    int parent = destination_parent(file->destination, &writer->parent, file->entry.path);
+    if (parent < 0)
+        return parent;
+    file->draft = destination_draft_name(file->destination, file->entry.path);
+    file->fd = openat(parent, file->draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                      S_IRUSR | S_IWUSR);
+    if (file->fd < 0)
+        return -errno;
+    if (file->unwritten >= DIRECT_MIN_SIZE)
+        file->direct_fd = open(fd_path(file->fd).text, O_WRONLY | O_DIRECT | O_CLOEXEC);
+    return set_size(file);
+}
+
+static int write_all(int fd, const uint8_t *data, size_t size, uint64_t offset)
+{
+    while (size > 0) {
+        ssize_t written = pwrite(fd, data, size, (off_t)offset);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            return written < 0 ? -errno : -EIO;
+        data += written;
+        size -= written;
+        offset += written;
+    }
+    return 0;
+}
+
+static int write_run(struct output_file *file, struct writer *writer, uint64_t offset,
+                     const uint8_t *data, size_t size)
+{
+    size_t direct = file->direct_fd >= 0 && size >= DIRECT_MIN_SIZE ? round_down(size, BLOCK) : 0;
+    int error = write_all(file->direct_fd, data, direct, offset);
+    if (error == -EINVAL) /* the file system wants a coarser alignment */
+        direct = 0;
+    else if (error)
+        return error;
+    error = write_all(file->fd, data + direct, size - direct, offset + direct);
+    /* The direct part too: some file systems take O_DIRECT and cache all the same. */
+    return error || size == 0 ? error : write_behind_add(&writer->behind, file->fd, offset, size);
+}
+
+static bool is_zeros(const uint8_t *data, size_t size)
+{
+    return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;
+}
+
+/* The length of the first blocks that are all zeros, or all not. */
+static size_t run_length(const uint8_t *data, size_t size, bool zeros)
+{
+    size_t length = 0;
+    while (length < size && is_zeros(data + length, min_u64(BLOCK, size - length)) == zeros)
+        length += BLOCK;
+    return min_u64(length, size);
+}
+
+static int write_data(struct output_file *file, struct writer *writer, uint64_t offset,
+                      uint8_t *data, size_t size)
+{
+    size_t misalignment = (uintptr_t)data % BLOCK;
+    if (misalignment && file->direct_fd >= 0 && size >= DIRECT_MIN_SIZE)
+        data = memmove(data - misalignment, data, size);
+    int error = 0;
+    for (size_t at = 0, length; !error && at < size; at += length) {
+        length = size - at;
+        if (file->entry.sparse) {
+            at += run_length(data + at, size - at, true);
+            length = run_length(data + at, size - at, false);
+        }
+        error = write_run(file, writer, offset + at, data + at, length);
+    }
+    return error;
+}
+
+static int finish(struct output_file *file, struct writer *writer)
+{
+    int error = attributes_apply(file->destination, file->fd, &file->entry);
+    if (error)
+        return error;
+    int parent = destination_parent(file->destination, &writer->parent, file->entry.path);
+    if (parent < 0)
+        return parent;
+    close_fd(&file->direct_fd);
+    if (close(take_fd(&file->fd)) == 0)
+        return destination_publish(file->destination, parent, &file->draft, file->entry.path);
+    error = -errno;
+    unlinkat(parent, file->draft.text, 0);
+    return error;
+}
+
+int output_file_write(struct output_file *file, struct writer *writer, uint64_t offset,
+                      uint8_t *data, size_t size, struct failure *why)
+{
+    pthread_mutex_lock(&file->lock);
+    int error = file->fd < 0 ? begin(file, writer) : 0;
+    pthread_mutex_unlock(&file->lock);
+    if (!error)
+        error = write_data(file, writer, offset, data, size);
+    if (!error && atomic_fetch_sub(&file->unwritten, size) == size)
+        error = finish(file, writer);
+    return error ? destination_failure(file->destination, error, "write", file->entry.path, why)
+                 : 0;
+}
+
+void output_file_free(struct output_file *file)
+{
+    if (file->fd >= 0) {
+        struct parent_cache cache = {0};
+        int parent = destination_parent(file->destination, &cache, file->entry.path);
+        if (parent >= 0)
+            unlinkat(parent, file->draft.text, 0);
+        parent_cache_free(&cache);
+    }
+    close_fd(&file->direct_fd);
+    close_fd(&file->fd);
+    pthread_mutex_destroy(&file->lock);
+    free(file);
+}

@@ -1,0 +1,25 @@
+/* A regular file being restored, by any number of threads at once. Whichever brings the first data
+ * makes it, and whichever brings the last finishes it, so few are open at a time. */
+#pragma once
+
+#include "archive/pull/destination.h"
+#include "archive/pull/write_behind.h"
+
+/* What each writing thread has of its own. */
+struct writer {
+    struct parent_cache parent;
+    struct write_behind behind;
+};
+
+struct output_file;
+
+/* Copies the entry, and touches nothing yet. NULL if memory ran out. */
+struct output_file *output_file_create(struct destination *destination, const struct entry *entry);
+
+/* Every byte of the entry's extents must come exactly once; a file without any takes one write of
+ * none. May overwrite `data`, and what lies before it in the same page of memory. */
+int output_file_write(struct output_file *file, struct writer *writer, uint64_t offset,
+                      uint8_t *data, size_t size, struct failure *why);
+
+/* Removes the file if it was begun and not finished. */
+void output_file_free(struct output_file *file);

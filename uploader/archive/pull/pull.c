@@ -1,0 +1,276 @@
+/* A pull reads the index several times instead of holding it: to choose entries, to measure them,
+ * to write them, to link them, and to finish the directories. */
+#include "archive/pull/pull.h"
+
+#include <libgen.h>
+
+#include "archive/catalog.h"
+#include "archive/pull/nodes.h"
+#include "archive/pull/output_file.h"
+#include "archive/pull/selection.h"
+#include "archive/read/fetcher.h"
+#include "archive/read/index.h"
+#include "archive/read/verify.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+/* What a file's last block wastes is counted as if blocks had this size. */
+#define USUAL_BLOCK 4096
+
+struct pull {
+    struct task *task;
+    const struct manifest *manifest;
+    const struct pull_options *options;
+    struct pull_result *result;
+    struct selection selection;
+    struct destination destination;
+    const char *file_name; /* of a lone file, if the user chose it */
+    struct fetch_budget budget;
+    uint64_t space;
+    uint64_t hard_links;
+    struct writer *writers; /* one for each worker, and the last for the calling thread */
+    struct directory_stack directories;
+    struct table
+        found_in_place; /* directories that only lead to named paths, and stay as they are */
+};
+
+typedef int entry_step(struct pull *pull, const struct entry *entry, struct failure *why);
+
+struct pass {
+    struct pull *pull;
+    entry_step *step;
+};
+
+static int visit_record(void *context, const struct record *record, struct failure *why)
+{
+    const struct pass *pass = context;
+    int error = task_check(pass->pull->task, why);
+    return error || record->type != RECORD_ENTRY ? error
+                                                 : pass->step(pass->pull, &record->entry, why);
+}
+
+static int for_each_entry(struct pull *pull, entry_step *step, struct failure *why)
+{
+    return index_read(pull->task->store, pull->manifest, visit_record, &(struct pass){pull, step},
+                      why);
+}
+
+static struct writer *own_writer(const struct pull *pull)
+{
+    return &pull->writers[pull->budget.workers];
+}
+
+static int survey(struct pull *pull, const struct entry *entry, struct failure *why)
+{
+    return selection_survey(&pull->selection, entry) ? out_of_memory(why) : 0;
+}
+
+static int measure(struct pull *pull, const struct entry *entry, struct failure *why)
+{
+    (void)why;
+    if (!selection_place(&pull->selection, entry->path))
+        return 0;
+    uint64_t size = entry_data_size(entry);
+    bool holes_are_unknown = entry->sparse && pull->manifest->summary.kind == BACKUP_FILE;
+    pull->space += holes_are_unknown ? 0 : round_up(size, USUAL_BLOCK);
+    pull->hard_links += entry->hard_link;
+    pull->result->bytes += size;
+    pull->result->entries += selection_includes(&pull->selection, entry->path);
+    return 0;
+}
+
+static int choose_entries(struct pull *pull, struct failure *why)
+{
+    const struct pull_options *options = pull->options;
+    const struct backup_summary *summary = &pull->manifest->summary;
+    if (selection_init(&pull->selection, options->paths, options->path_count, summary->source))
+        return out_of_memory(why);
+    int error = options->path_count > 0
+                    ? for_each_entry(pull, survey, why)
+                    : catalog_check_sizes(pull->task->store, pull->manifest, false, why);
+    const char *unmatched = selection_unmatched(&pull->selection);
+    if (!error && unmatched)
+        return failure_set(why, -ENOENT, "the backup holds no %s; `list --name %s` shows its paths",
+                           unmatched, summary->push.name);
+    return error ? error : for_each_entry(pull, measure, why);
+}
+
+static int open_destination(struct pull *pull, struct failure *why)
+{
+    const char *path = pull->options->destination;
+    bool overwrite = pull->options->overwrite;
+    struct stat status;
+    if (pull->manifest->summary.kind == BACKUP_TREE || !*path_name(path) ||
+        (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+        return destination_open(&pull->destination, path, overwrite, overwrite, why);
+    if (lstat(path, &status) == 0 && !(overwrite && S_ISREG(status.st_mode)))
+        return failure_set(why, -EEXIST, "%s exists; choose a new name, or %s", path,
+                           S_ISREG(status.st_mode) ? "give --overwrite" : "write to it with `cat`");
+    AUTO_FREE char *copy = strdup(path);
+    pull->file_name = path_name(path);
+    return copy ? destination_open(&pull->destination, dirname(copy), true, overwrite, why)
+                : out_of_memory(why);
+}
+
+static bool was_found_in_place(const struct pull *pull, const char *path)
+{
+    return table_find(&pull->found_in_place, slice_of_text(path)) != NULL;
+}
+
+static int make_directory(struct pull *pull, const char *path, struct failure *why)
+{
+    struct destination *destination = &pull->destination;
+    int existed = *path ? destination_make_directory(destination, &own_writer(pull)->parent, path)
+                        : !destination->was_made;
+    if (existed < 0)
+        return destination_failure(destination, existed, "make", path, why);
+    if (!existed || selection_includes(&pull->selection, path) || was_found_in_place(pull, path))
+        return 0;
+    return table_add(&pull->found_in_place, slice_of_text(path), 0) ? 0 : out_of_memory(why);
+}
+
+static bool wants_directory(const struct pull *pull, const struct entry *entry)
+{
+    return S_ISDIR(entry->mode) && (selection_includes(&pull->selection, entry->path) ||
+                                    selection_leads_to(&pull->selection, entry->path));
+}
+
+/* Before any file, since one that stands in for a hard link may belong in a later directory. */
+static int make_wanted_directory(struct pull *pull, const struct entry *entry, struct failure *why)
+{
+    return wants_directory(pull, entry) ? make_directory(pull, entry->path, why) : 0;
+}
+
+static int take_entry(void *context, const struct entry *stored, void **file, struct failure *why)
+{
+    struct pull *pull = context;
+    struct entry entry = *stored;
+    entry.path = selection_place(&pull->selection, stored->path);
+    if (!entry.path || entry.hard_link || S_ISDIR(entry.mode))
+        return 0;
+    if (pull->file_name)
+        entry.path = pull->file_name;
+    if (!S_ISREG(entry.mode))
+        return restore_special(&pull->destination, &own_writer(pull)->parent, &entry, why);
+    struct output_file *output = output_file_create(&pull->destination, &entry);
+    if (!output)
+        return out_of_memory(why);
+    if (entry.extents.size > 0) {
+        *file = output;
+        return 0;
+    }
+    int error = output_file_write(output, own_writer(pull), 0, NULL, 0, why);
+    output_file_free(output);
+    return error;
+}
+
+static void take_note(void *context, const struct note *note)
+{
+    struct pull *pull = context;
+    if (selection_place(&pull->selection, note->path))
+        pull->result->incomplete += note_report(note);
+}
+
+static int take_frame(void *context, const struct fetched_frame *frame, struct failure *why)
+{
+    struct pull *pull = context;
+    int error = 0;
+    for (size_t at = 0; !error && at < frame->span_count; at++) {
+        const struct span *span = &frame->spans[at];
+        error = output_file_write(span->file, &pull->writers[frame->worker], span->file_offset,
+                                  frame->data + span->frame_offset, span->size, why);
+    }
+    return error;
+}
+
+static void release_file(void *context, void *file)
+{
+    (void)context;
+    output_file_free(file);
+}
+
+static int make_hard_link(struct pull *pull, const struct entry *stored, struct failure *why)
+{
+    if (!stored->hard_link || !selection_includes(&pull->selection, stored->path))
+        return 0;
+    struct entry entry = *stored;
+    entry.target = selection_place(&pull->selection, stored->target);
+    if (text_equal(entry.target, entry.path))
+        return 0;
+    return restore_hard_link(&pull->destination, &own_writer(pull)->parent, &entry, why);
+}
+
+static int finish_directory(struct pull *pull, const struct entry *entry, struct failure *why)
+{
+    if (!wants_directory(pull, entry) || was_found_in_place(pull, entry->path))
+        return 0;
+    return directory_stack_push(&pull->directories, entry, why);
+}
+
+static int write_entries(struct pull *pull, struct failure *why)
+{
+    struct fetch_client client = {.context = pull,
+                                  .every_frame = pull->options->path_count == 0,
+                                  .take_entry = take_entry,
+                                  .take_note = take_note,
+                                  .take_frame = take_frame,
+                                  .release_file = release_file};
+    int error = for_each_entry(pull, make_wanted_directory, why);
+    if (!error)
+        error = fetch(pull->task, pull->manifest, &pull->budget, &client, why);
+    if (!error && pull->hard_links > 0)
+        error = for_each_entry(pull, make_hard_link, why);
+    if (!error)
+        error = for_each_entry(pull, finish_directory, why);
+    return directory_stack_end(&pull->directories, error, why);
+}
+
+static int restore(struct pull *pull, struct failure *why)
+{
+    size_t count = pull->budget.workers + 1;
+    AUTO_FREE struct writer *writers = calloc(count, sizeof(*writers));
+    if (!writers)
+        return out_of_memory(why);
+    for (size_t at = 0; at < count; at++)
+        writers[at].behind.depth =
+            (unsigned)clamp_u64(pull->task->descriptors / 4 / count, 1, WRITE_BEHIND_MAX);
+    pull->writers = writers;
+    pull->directories.destination = &pull->destination;
+    pull->task->total = pull->result->bytes;
+    int error = write_entries(pull, why);
+    for (size_t at = 0; at < count; at++) {
+        int unflushed = write_behind_flush(&writers[at].behind);
+        if (unflushed && !error)
+            error = destination_failure(&pull->destination, unflushed, "write to", "", why);
+        parent_cache_free(&writers[at].parent);
+    }
+    return error ? error : destination_sync(&pull->destination, why);
+}
+
+int pull(struct task *task, const struct manifest *manifest, const struct pull_options *options,
+         struct pull_result *result, struct failure *why)
+{
+    *result = (struct pull_result){0};
+    struct pull pull = {.task = task,
+                        .manifest = manifest,
+                        .options = options,
+                        .result = result,
+                        .destination.root = -1};
+    int error = fetch_plan(task, manifest, options->downloads, &pull.budget, why);
+    if (!error)
+        error = open_destination(&pull, why);
+    if (!error)
+        error = choose_entries(&pull, why);
+    if (!error && !options->no_space_check)
+        error = destination_check_space(&pull.destination, pull.space,
+                                        result->entries - pull.hard_links, why);
+    if (!error)
+        error = restore(&pull, why);
+    if (!error && options->path_count == 0)
+        error = verify_spare_objects(task->store, manifest, why);
+    result->incomplete += pull.destination.incomplete;
+    destination_close(&pull.destination, error != 0);
+    selection_free(&pull.selection);
+    table_free(&pull.found_in_place);
+    return error;
+}

@@ -1,0 +1,26 @@
+/* Restores a backup, or some paths of it. */
+#pragma once
+
+#include "archive/format/manifest.h"
+#include "archive/task.h"
+
+struct pull_options {
+    /* A tree's directory. A file or a stream goes into it too if it is a directory or ends in a
+     * slash; otherwise it is the path of that file. */
+    const char *destination;
+    char *const *paths; /* none for everything */
+    size_t path_count;
+    bool overwrite;
+    bool no_space_check;
+    uint64_t downloads; /* 0 for one per CPU */
+};
+
+struct pull_result {
+    uint64_t entries;
+    uint64_t bytes;
+    uint64_t incomplete; /* what the backup lacks, or the destination would not take */
+};
+
+/* After a 0 everything is on the drives. After an error, no file that is there lacks data. */
+int pull(struct task *task, const struct manifest *manifest, const struct pull_options *options,
+         struct pull_result *result, struct failure *why);

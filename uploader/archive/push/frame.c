@@ -1,0 +1,127 @@
+#include "archive/push/frame.h"
+
+#include <errno.h>
+#include <string.h>
+
+void frame_init(struct frame *frame, uint8_t *input, size_t capacity, uint8_t *output)
+{
+    frame->input = input;
+    frame->capacity = capacity;
+    frame->output = output;
+    sem_init(&frame->reads_done, 0, 0);
+}
+
+void frame_destroy(struct frame *frame)
+{
+    frame_clear(frame);
+    sem_destroy(&frame->reads_done);
+    bytes_free(&frame->records);
+    bytes_free(&frame->page_hashes);
+}
+
+/* Where the next piece starts. The buffer's own alignment may be less than the one asked for. */
+static size_t next_start(const struct frame *frame, size_t alignment)
+{
+    uintptr_t base = (uintptr_t)frame->input;
+    return round_up(base + frame->used, alignment) - base;
+}
+
+size_t frame_room(const struct frame *frame, size_t alignment)
+{
+    size_t start = next_start(frame, alignment);
+    if (start >= frame->capacity || frame->piece_count == FRAME_MAX_PIECES)
+        return 0;
+    return round_down(frame->capacity - start, alignment);
+}
+
+void frame_add_filled(struct frame *frame, size_t size, bool is_data)
+{
+    struct piece *last = frame->piece_count ? &frame->pieces[frame->piece_count - 1] : NULL;
+    if (last && !last->file && last->is_data == is_data)
+        last->size += size;
+    else
+        frame->pieces[frame->piece_count++] =
+            (struct piece){.data = frame->input + frame->used, .size = size, .is_data = is_data};
+    frame->used += size;
+    frame->size += size;
+}
+
+static void read_is_done(struct transfer *read)
+{
+    sem_post(read->context);
+}
+
+void frame_add_read(struct frame *frame, struct open_file *file, uint64_t offset, size_t size)
+{
+    size_t alignment = engine_file_alignment(file->reader);
+    size_t start = next_start(frame, alignment);
+    struct piece *piece = &frame->pieces[frame->piece_count++];
+    *piece = (struct piece){.data = frame->input + start,
+                            .size = size,
+                            .is_data = true,
+                            .file = open_file_hold(file),
+                            .ends_file = offset + size == file->data_end,
+                            .read = {.file = file->reader,
+                                     .buffer = frame->input + start,
+                                     .offset = offset,
+                                     .length = round_up(size, alignment),
+                                     .expected = size,
+                                     .done = read_is_done,
+                                     .context = &frame->reads_done}};
+    frame->used = start + piece->read.length;
+    frame->size += size;
+    frame->reads_pending++;
+    frame->file_count += piece->ends_file;
+    transfer_start(&piece->read);
+}
+
+static void await_reads(struct frame *frame)
+{
+    while (frame->reads_pending > 0) {
+        if (sem_wait(&frame->reads_done) == 0)
+            frame->reads_pending--;
+    }
+}
+
+static void settle_read(struct piece *piece)
+{
+    size_t got = piece->read.result < 0 ? 0 : min_u64(piece->read.result, piece->size);
+    memset(piece->data + got, 0, piece->size - got);
+    open_file_count_read(piece->file, piece->size, piece->read.result);
+}
+
+int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed)
+{
+    await_reads(frame);
+    struct piece *end = frame->pieces + frame->piece_count;
+    for (struct piece *piece = frame->pieces; piece < end; piece++) {
+        if (piece->file)
+            settle_read(piece);
+    }
+    codec_begin(codec, frame->output, codec_bound(frame->capacity));
+    for (struct piece *piece = frame->pieces; piece < end; piece++) {
+        /* A block at a time, so that hashing leaves it in the CPU's cache for the compressor. */
+        for (struct slice rest = slice_of(piece->data, piece->size); rest.size > 0;) {
+            struct slice block = slice_take(&rest, min_u64(rest.size, CODEC_BLOCK_SIZE));
+            if (piece->is_data)
+                hash_pages(block, page_seed, &frame->page_hashes);
+            codec_add(codec, block);
+        }
+    }
+    ssize_t size = codec_end(codec);
+    if (size < 0)
+        return (int)size;
+    frame->compressed = slice_of(frame->output, size);
+    frame->hash = hash128(frame->compressed, 0);
+    return 0;
+}
+
+void frame_clear(struct frame *frame)
+{
+    await_reads(frame);
+    for (unsigned at = 0; at < frame->piece_count; at++)
+        open_file_release(frame->pieces[at].file);
+    frame->used = frame->size = 0;
+    frame->piece_count = frame->file_count = 0;
+    frame->records.size = frame->page_hashes.size = 0;
+}

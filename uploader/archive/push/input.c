@@ -1,0 +1,58 @@
+#include "archive/push/input.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+
+#include "archive/format/entry.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+static int open_pipe(const char *path, struct push_input *input, struct failure *why)
+{
+    bool is_stdin = text_equal(path, "-");
+    if (is_stdin && isatty(STDIN_FILENO))
+        return failure_set(why, -EINVAL, "standard input is a terminal; pipe the data into it");
+    input->kind = BACKUP_STREAM;
+    input->fd =
+        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    snprintf(input->name, sizeof(input->name), "%s", is_stdin ? "standard input" : path);
+    return input->fd < 0 ? failure_set(why, -errno, "cannot read %s: %m", input->name) : 0;
+}
+
+int push_input_open(const char *path, bool strict, struct push_input *input, struct failure *why)
+{
+    *input = (struct push_input){.fd = -1};
+    struct stat status;
+    if (text_equal(path, "-") || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)))
+        return open_pipe(path, input, why);
+    if (!realpath(path, input->name) || stat(input->name, &status) != 0)
+        return failure_set(why, -errno, "cannot open the source %s: %m", path);
+    if (S_ISDIR(status.st_mode)) {
+        input->kind = BACKUP_TREE;
+        return source_open(path, strict, &input->source, why);
+    }
+    if (!S_ISREG(status.st_mode))
+        return failure_set(why, -EINVAL,
+                           "cannot back up %s: it is neither a directory, a file nor a pipe", path);
+    char directory[PATH_MAX];
+    memcpy(directory, input->name, sizeof(directory));
+    input->kind = BACKUP_FILE;
+    return source_open(dirname(directory), strict, &input->source, why);
+}
+
+/* Arguments may hold secrets, so only a short digest of them tells one command from another. */
+void push_input_of_command(char *const *command, struct push_input *input)
+{
+    *input = (struct push_input){.kind = BACKUP_STREAM, .fd = -1, .command = command};
+    struct sha256 sum = {0};
+    for (char *const *word = command; *word; word++)
+        sha256_add(&sum, slice_of(*word, strlen(*word) + 1));
+    snprintf(input->name, sizeof(input->name), "%.255s #%.6s", path_name(command[0]),
+             sha256_end(&sum).text);
+}
+
+void push_input_close(struct push_input *input)
+{
+    source_close(input->source);
+    close_fd(&input->fd);
+}

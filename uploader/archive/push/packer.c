@@ -1,0 +1,291 @@
+#include "archive/push/packer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "archive/conveyor.h"
+#include "archive/format/pax.h"
+#include "archive/push/data_writer.h"
+#include "archive/push/frame.h"
+#include "archive/push/index_writer.h"
+
+/* Bounds a frame whose records outweigh its stream, as notes and long lists of extents do. */
+#define FRAME_MAX_RECORDS (256 * KIB)
+
+struct packer {
+    /* Fixed. */
+    struct task *task;
+    struct packer_settings settings;
+    struct manifest *manifest;
+    struct conveyor *conveyor;
+    struct frame *frames;
+    struct codec *codecs; /* one for each worker */
+
+    /* The thread's that lays the stream out. */
+    struct frame *frame; /* the one being filled */
+    uint64_t position;
+
+    /* The finishing thread's. */
+    struct data_writer *data;
+    struct index_writer index;
+
+    atomic_uint_fast64_t changed;
+    atomic_uint_fast64_t unreadable;
+};
+
+static int take_note(struct packer *packer, const struct note *note, struct bytes *records,
+                     struct failure *why)
+{
+    const char *root = packer->settings.root;
+    const char *slash = *note->path && root[1] ? "/" : "";
+    if (note->kind != NOTE_UNREADABLE) {
+        message_warning("%s%s%s %s", root, slash, note->path, note->reason);
+        packer->changed++;
+    } else if (packer->settings.keep_going) {
+        message_warning("cannot read %s%s%s: %s", root, slash, note->path, note->reason);
+        packer->unreadable++;
+    } else {
+        return failure_set(why, -EIO,
+                           "cannot read %s%s%s: %s; --keep-going backs up the rest, or leave it "
+                           "out with --exclude",
+                           root, slash, note->path, note->reason);
+    }
+    record_encode(&(struct record){.type = RECORD_NOTE, .note = *note}, records);
+    return 0;
+}
+
+static int note_outcome(struct packer *packer, const struct open_file *file, struct bytes *records,
+                        struct failure *why)
+{
+    struct note note = {NOTE_CHANGED, file->path, "changed while it was read"};
+    if (file->error)
+        note = (struct note){NOTE_UNREADABLE, file->path, strerror(-file->error)};
+    return file->error || file->changed ? take_note(packer, &note, records, why) : 0;
+}
+
+static int compress_frame(void *context, unsigned slot, unsigned worker, struct failure *why)
+{
+    struct packer *packer = context;
+    int error =
+        frame_compress(&packer->frames[slot], &packer->codecs[worker], packer->manifest->page_seed);
+    return error ? out_of_memory(why) : 0;
+}
+
+static int store_frame(void *context, unsigned slot, struct failure *why)
+{
+    struct packer *packer = context;
+    struct frame *frame = &packer->frames[slot];
+    struct record record = {.type = RECORD_FRAME,
+                            .frame = {.size = (uint32_t)frame->size, .hash = frame->hash}};
+    int error = data_writer_add(packer->data, frame->compressed, &record.frame, why);
+    record_encode(&record, &frame->records);
+    for (unsigned at = 0; !error && at < frame->piece_count; at++) {
+        const struct piece *piece = &frame->pieces[at];
+        if (piece->is_data)
+            packer->task->done += piece->size;
+        if (piece->file &&
+            (piece->ends_file || (piece->file->error && !packer->settings.keep_going)))
+            error = note_outcome(packer, piece->file, &frame->records, why);
+    }
+    if (!error)
+        error = index_writer_add(&packer->index, SERIES_INDEX, &frame->records, why);
+    return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->page_hashes, why);
+}
+
+static void clear_frame(void *context, unsigned slot)
+{
+    frame_clear(&((struct packer *)context)->frames[slot]);
+}
+
+static int make_frames(struct packer *packer, struct failure *why)
+{
+    const struct push_budget *budget = &packer->settings.budget;
+    struct buffers inputs;
+    struct buffers outputs;
+    int error = task_reserve(packer->task, budget->frames, budget->frame_size, &inputs, why);
+    if (!error)
+        error = task_reserve(packer->task, budget->frames, codec_bound(budget->frame_size),
+                             &outputs, why);
+    if (error)
+        return error;
+    packer->codecs = calloc(budget->workers, sizeof(*packer->codecs));
+    packer->frames = packer->codecs ? calloc(budget->frames, sizeof(*packer->frames)) : NULL;
+    if (!packer->frames)
+        return out_of_memory(why);
+    for (unsigned at = 0; at < budget->frames; at++)
+        frame_init(&packer->frames[at], buffer_at(inputs, at), budget->frame_size,
+                   buffer_at(outputs, at));
+    return 0;
+}
+
+static void packer_free(struct packer *packer)
+{
+    const struct push_budget *budget = &packer->settings.budget;
+    for (unsigned at = 0; packer->frames && at < budget->frames; at++)
+        frame_destroy(&packer->frames[at]);
+    for (unsigned at = 0; packer->codecs && at < budget->workers; at++)
+        codec_free(&packer->codecs[at]);
+    index_writer_free(&packer->index);
+    free(packer->frames);
+    free(packer->codecs);
+    free(packer);
+}
+
+int packer_start(struct task *task, const struct packer_settings *settings,
+                 struct manifest *manifest, struct packer **started, struct failure *why)
+{
+    struct packer *packer = calloc(1, sizeof(*packer));
+    if (!packer)
+        return out_of_memory(why);
+    packer->task = task;
+    packer->settings = *settings;
+    packer->manifest = manifest;
+    const struct push_budget *budget = &settings->budget;
+    struct conveyor_plan plan = {.name = "compress",
+                                 .slots = budget->frames,
+                                 .workers = budget->workers,
+                                 .context = packer,
+                                 .work = compress_frame,
+                                 .finish = store_frame,
+                                 .release = clear_frame};
+    int error = make_frames(packer, why);
+    if (!error)
+        error = index_writer_init(&packer->index, task, budget->frame_size, manifest, why);
+    if (!error)
+        error = data_writer_start(task, budget, manifest, &packer->data, why);
+    if (!error)
+        error = conveyor_start(task, &plan, &packer->conveyor, why);
+    if (error) {
+        data_writer_end(packer->data);
+        packer_free(packer);
+        return error;
+    }
+    packer->frame = &packer->frames[conveyor_next(packer->conveyor)];
+    *started = packer;
+    return 0;
+}
+
+static void next_frame(struct packer *packer)
+{
+    conveyor_send(packer->conveyor);
+    packer->frame = &packer->frames[conveyor_next(packer->conveyor)];
+}
+
+uint8_t *packer_room(struct packer *packer, size_t *size)
+{
+    if (frame_room(packer->frame, 1) == 0)
+        next_frame(packer);
+    *size = frame_room(packer->frame, 1);
+    return packer->frame->input + packer->frame->used;
+}
+
+void packer_add_filled(struct packer *packer, size_t size)
+{
+    frame_add_filled(packer->frame, size, true);
+    packer->position += size;
+    packer->manifest->summary.bytes += size;
+}
+
+static void add_text(struct packer *packer, struct slice text)
+{
+    packer->position += text.size;
+    while (text.size > 0) {
+        size_t room;
+        uint8_t *end = packer_room(packer, &room);
+        struct slice piece = slice_take(&text, min_u64(text.size, room));
+        memcpy(end, piece.data, piece.size);
+        frame_add_filled(packer->frame, piece.size, false);
+    }
+}
+
+int packer_add_zeros(struct packer *packer, size_t size, struct failure *why)
+{
+    static const uint8_t zeros[PAX_END_SIZE];
+    add_text(packer, slice_of(zeros, size));
+    return task_check(packer->task, why);
+}
+
+/* One read takes all the `rest` of an extent if it can, and else whole pages up to a stripe's end.
+ */
+static size_t next_read_size(struct open_file *file, uint64_t offset, uint64_t rest, size_t most)
+{
+    size_t step = max_u64(engine_file_alignment(file->reader), PAGE_BYTES);
+    most = max_u64(round_down(most, step), step);
+    if (rest <= most)
+        return rest;
+    size_t size = round_down(engine_file_cut(file->reader, offset, most) - offset, step);
+    return size > 0 ? size : most;
+}
+
+static void add_extent(struct packer *packer, struct open_file *file, struct extent extent,
+                       size_t read_size)
+{
+    size_t alignment = engine_file_alignment(file->reader);
+    packer->position += extent.length;
+    packer->manifest->summary.bytes += extent.length;
+    while (extent.length > 0 && !task_has_failed(packer->task)) {
+        size_t size = next_read_size(file, extent.offset, extent.length, read_size);
+        if (frame_room(packer->frame, alignment) < size)
+            next_frame(packer);
+        frame_add_read(packer->frame, file, extent.offset, size);
+        extent.offset += size;
+        extent.length -= size;
+    }
+}
+
+static void add_data(struct packer *packer, const struct entry *entry, struct open_file *file)
+{
+    /* Frames start on a grain of the pool; a coarser alignment costs some of their room. */
+    size_t alignment = engine_file_alignment(file->reader);
+    size_t frame_size = packer->settings.budget.frame_size;
+    size_t read_size = min_u64(engine_tuning(packer->task->engine, file->fd)->read_size,
+                               frame_size - (alignment > POOL_GRAIN ? alignment : 0));
+    struct extent extent;
+    for (struct slice rest = entry->extents; extent_next(&rest, &extent);)
+        add_extent(packer, file, extent, read_size);
+}
+
+static void leave_crowded_frame(struct packer *packer)
+{
+    if (packer->frame->file_count >= packer->settings.budget.files_per_frame ||
+        packer->frame->records.size >= FRAME_MAX_RECORDS)
+        next_frame(packer);
+}
+
+int packer_add_entry(struct packer *packer, struct entry *entry, struct slice header,
+                     struct open_file *file, struct failure *why)
+{
+    leave_crowded_frame(packer);
+    entry->data_offset = packer->position + header.size;
+    record_encode(&(struct record){.type = RECORD_ENTRY, .entry = *entry}, &packer->frame->records);
+    packer->manifest->summary.entries++;
+    add_text(packer, header);
+    if (file)
+        add_data(packer, entry, file);
+    return task_check(packer->task, why);
+}
+
+int packer_add_note(struct packer *packer, const struct note *note, struct failure *why)
+{
+    leave_crowded_frame(packer);
+    int error = take_note(packer, note, &packer->frame->records, why);
+    return error ? error : task_check(packer->task, why);
+}
+
+int packer_end(struct packer *packer, struct failure *why)
+{
+    struct manifest *manifest = packer->manifest;
+    conveyor_send(packer->conveyor);
+    conveyor_stop(packer->conveyor);
+    data_writer_end(packer->data);
+    manifest->stream_size = packer->position;
+    manifest->frame_size = packer->settings.budget.frame_size;
+    manifest->summary.changed = packer->changed;
+    manifest->summary.unreadable = packer->unreadable;
+    int error = task_check(packer->task, why);
+    if (!error)
+        error = index_writer_finish(&packer->index, why);
+    packer_free(packer);
+    return error;
+}

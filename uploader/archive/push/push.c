@@ -1,0 +1,229 @@
+#include "archive/push/push.h"
+
+#include <errno.h>
+#include <sys/random.h>
+
+#include "archive/catalog.h"
+#include "archive/lease.h"
+#include "archive/push/estimate.h"
+#include "archive/push/tree.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+struct push {
+    struct task *task;
+    const struct push_input *input;
+    const struct push_options *options;
+    struct packer_settings settings;
+    struct manifest manifest;
+    bool in_doubt; /* the manifest may have been stored, so the objects must stay */
+};
+
+/* With milliseconds, so that jobs which start together do not race for one name. */
+static void name_by_time(int64_t time, char *name, size_t size)
+{
+    struct timespec split = clock_split(time);
+    struct tm fields;
+    size_t length = strftime(name, size, "%Y%m%dT%H%M%S", gmtime_r(&split.tv_sec, &fields));
+    snprintf(name + length, size - length, ".%03dZ", (int)(split.tv_nsec / MILLISECOND));
+}
+
+static int describe(struct push *push, struct failure *why)
+{
+    struct backup_summary *summary = &push->manifest.summary;
+    const struct push_options *options = push->options;
+    struct {
+        uint8_t id[PUSH_ID_DIGITS / 2];
+        uint64_t page_seed;
+    } drawn;
+    if (getrandom(&drawn, sizeof(drawn), 0) != sizeof(drawn))
+        return failure_set(why, -errno, "cannot get random bytes: %m");
+    hex_encode(drawn.id, sizeof(drawn.id), summary->push.id);
+    push->manifest.page_seed = drawn.page_seed;
+
+    summary->kind = push->input->kind;
+    summary->started = clock_wall();
+    if (options->name)
+        snprintf(summary->push.name, sizeof(summary->push.name), "%s", options->name);
+    else
+        name_by_time(summary->started, summary->push.name, sizeof(summary->push.name));
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof(host));
+    message_escape(host, summary->host, sizeof(summary->host));
+    message_escape(options->label ? options->label : push->input->name, summary->source,
+                   sizeof(summary->source));
+    return 0;
+}
+
+static int divide_memory(struct push *push, struct failure *why)
+{
+    struct task *task = push->task;
+    struct source *source = push->input->source;
+    struct push_limits limits = {.memory = pool_budget(engine_pool(task->engine)),
+                                 .descriptors = task->descriptors,
+                                 .cpus = task->cpus};
+    if (source) {
+        const struct tuning *tuning = engine_tuning(task->engine, source_root(source));
+        limits.read_size = tuning->read_size;
+        limits.cpus = tuning->readers;
+        push->settings.root = source_path(source);
+    }
+    push->settings.keep_going = push->options->keep_going;
+    return budget_for_push(&push->options->wishes, &limits, &push->settings.budget, why);
+}
+
+static int name_is_taken(const struct push *push, struct failure *why)
+{
+    return failure_set(why, -EEXIST, "%s already has a backup named %s; choose another --name",
+                       store_address(push->task->store), push->manifest.summary.push.name);
+}
+
+static int check_name_is_free(const struct push *push, struct failure *why)
+{
+    struct store_object object;
+    int error = store_stat(push->task->store,
+                           key_of_manifest(push->manifest.summary.push.name).text, &object, why);
+    if (!error)
+        return name_is_taken(push, why);
+    return error == -ENOENT ? 0 : error;
+}
+
+static int lay_out_tree(const struct push *push, struct packer *packer, struct failure *why)
+{
+    struct stat store;
+    struct walk_rules rules = {.excludes = push->options->excludes,
+                               .one_file_system = push->options->one_file_system,
+                               .store =
+                                   store_is_directory(push->task->store, &store) ? &store : NULL};
+    struct estimate estimate = {.task = push->task, .source = push->input->source, .rules = &rules};
+    if (push->options->estimate)
+        estimate_start(&estimate);
+    int error = pack_tree(push->task, packer, push->input->source, &rules, why);
+    estimate_stop(&estimate);
+    return error;
+}
+
+static int lay_out(const struct push *push, struct packer *packer, struct failure *why)
+{
+    const struct push_input *input = push->input;
+    if (input->kind == BACKUP_TREE)
+        return lay_out_tree(push, packer, why);
+    if (input->kind == BACKUP_FILE)
+        return pack_file(push->task, packer, input->source, path_name(input->name), why);
+    if (input->command)
+        return pack_command(push->task, packer, input->command, &push->options->exit_codes, why);
+    return pack_descriptor(push->task, packer, input->fd, input->name, why);
+}
+
+/* An unmounted drive and a failed pipe both look like this. */
+static int refuse_emptiness(const struct push *push, struct failure *why)
+{
+    const struct backup_summary *summary = &push->manifest.summary;
+    bool is_empty = summary->kind == BACKUP_TREE ? summary->entries == 1 : summary->bytes == 0;
+    if (!is_empty || push->options->allow_empty)
+        return 0;
+    const struct push_input *input = push->input;
+    return failure_set(why, -ENODATA, "%s%s is empty; if that is right, give --allow-empty",
+                       input->command ? "the output of " : "",
+                       input->command ? input->command[0] : input->name);
+}
+
+/* Errors go to the task. */
+static void store_objects(struct push *push)
+{
+    struct failure why;
+    struct packer *packer;
+    int error = packer_start(push->task, &push->settings, &push->manifest, &packer, &why);
+    if (!error) {
+        error = lay_out(push, packer, &why);
+        task_fail(push->task, error ? error : refuse_emptiness(push, &why), &why);
+        error = packer_end(packer, &why);
+    }
+    if (!error)
+        error = catalog_check_sizes(push->task->store, &push->manifest, true, &why);
+    task_fail(push->task, error, &why);
+}
+
+/* Neither a put's success nor its failure is the last word: a reply can be lost, and some servers
+ * let a rival overwrite it. What counts is whose manifest is there afterwards. */
+static int commit(struct push *push, struct failure *why)
+{
+    struct store *store = push->task->store;
+    struct backup_summary *summary = &push->manifest.summary;
+    summary->finished = clock_wall();
+    summary->stored_bytes = manifest_stored_bytes(&push->manifest);
+    AUTO_BYTES struct bytes text = {0};
+    manifest_encode(&push->manifest, &text);
+    int error = text.failed ? out_of_memory(why) : task_begin_commit(push->task, why);
+    if (error)
+        return error;
+    error = store_put(store, key_of_manifest(summary->push.name).text, text.data, text.size,
+                      STORE_IF_ABSENT, why);
+
+    AUTO_MANIFEST struct manifest stored = {0};
+    struct failure unread;
+    bool is_known = catalog_load(store, summary->push.name, &stored, &unread) == 0;
+    if (is_known && !text_equal(stored.summary.push.id, summary->push.id))
+        return name_is_taken(push, why);
+    if (!error || (is_known && error == -EEXIST))
+        return 0;
+    push->in_doubt = true;
+    return failure_set(why, error, "%s; see with `list` whether %s exists", why->text,
+                       summary->push.name);
+}
+
+static int delete_objects(const struct push *push, struct failure *why)
+{
+    const struct manifest *manifest = &push->manifest;
+    const struct push_id *id = &manifest->summary.push;
+    struct store *store = push->task->store;
+    int error =
+        manifest->sums.size ? store_delete(store, key_in_push(id, SUMS_OBJECT).text, why) : 0;
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        for (size_t at = manifest_count(manifest, series); !error && at-- > 0;)
+            error = store_delete(store, key_in_series(id, series, at).text, why);
+    }
+    return error;
+}
+
+static void clean_up(const struct push *push, bool failed)
+{
+    struct failure why;
+    int error = failed ? delete_objects(push, &why) : 0;
+    if (!error)
+        error = store_delete(push->task->store,
+                             key_in_push(&push->manifest.summary.push, LEASE_OBJECT).text, &why);
+    if (error)
+        message_warning("%s; `prune` will clear what is left", why.text);
+}
+
+static int store_backup(struct push *push, struct failure *why)
+{
+    struct lease *lease;
+    int error = lease_take(push->task, &push->manifest.summary.push, &lease, why);
+    if (error)
+        return error;
+    store_objects(push);
+    error = lease_end(lease, why);
+    if (!error)
+        error = commit(push, why);
+    if (!push->in_doubt)
+        clean_up(push, error != 0);
+    return error;
+}
+
+int push(struct task *task, const struct push_input *input, const struct push_options *options,
+         struct backup_summary *summary, struct failure *why)
+{
+    struct push push = {.task = task, .input = input, .options = options};
+    int error = describe(&push, why);
+    if (!error)
+        error = divide_memory(&push, why);
+    if (!error)
+        error = check_name_is_free(&push, why);
+    if (!error)
+        error = store_backup(&push, why);
+    *summary = push.manifest.summary;
+    manifest_free(&push.manifest);
+    return error;
+}

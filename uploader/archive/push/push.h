@@ -1,0 +1,25 @@
+/* Takes one backup. */
+#pragma once
+
+#include "archive/budget.h"
+#include "archive/push/input.h"
+#include "archive/push/pipe.h"
+#include "archive/task.h"
+#include "base/options.h"
+
+struct push_options {
+    const char *name;  /* NULL for the time */
+    const char *label; /* stands for the source in the manifest; NULL for the input's name */
+    struct option_texts excludes;
+    bool one_file_system;
+    bool keep_going;
+    bool allow_empty;
+    bool estimate; /* also walk ahead, to learn the task's total */
+    struct exit_codes exit_codes;
+    struct push_wishes wishes;
+};
+
+/* After a 0 the backup exists, and `summary` describes it. After an error there is none, unless
+ * `why` says that this is in doubt, and its objects are deleted as far as the store allows. */
+int push(struct task *task, const struct push_input *input, const struct push_options *options,
+         struct backup_summary *summary, struct failure *why);

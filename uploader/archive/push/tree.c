@@ -1,0 +1,178 @@
+#include "archive/push/tree.h"
+
+#include <string.h>
+
+#include "archive/format/pax.h"
+#include "archive/push/capture.h"
+#include "archive/table.h"
+#include "base/cleanup.h"
+
+/* A stored file that has more names to come. */
+struct link_target {
+    uint32_t names_left;
+    char path[];
+};
+
+struct tree_packer {
+    struct task *task;
+    struct packer *packer;
+    struct table link_targets; /* by identity */
+    struct bytes header;
+    struct capture capture;
+};
+
+static bool has_other_names(const struct statx *attributes)
+{
+    return attributes->stx_nlink > 1 && !S_ISDIR(attributes->stx_mode);
+}
+
+static struct link_target *find_target(struct tree_packer *tree, const struct statx *attributes)
+{
+    struct identity identity = source_identity(attributes);
+    if (!has_other_names(attributes))
+        return NULL;
+    return table_find(&tree->link_targets, slice_of(&identity, sizeof(identity)));
+}
+
+static int remember_target(struct tree_packer *tree, const struct walk_item *item,
+                           struct failure *why)
+{
+    struct identity identity = source_identity(&item->attributes);
+    size_t path_size = strlen(item->path) + 1;
+    struct link_target *target = table_add(
+        &tree->link_targets, slice_of(&identity, sizeof(identity)), sizeof(*target) + path_size);
+    if (!target)
+        return out_of_memory(why);
+    target->names_left = item->attributes.stx_nlink - 1;
+    memcpy(target->path, item->path, path_size);
+    return 0;
+}
+
+static int add_member(struct tree_packer *tree, struct entry *entry, struct open_file *file,
+                      struct failure *why)
+{
+    tree->header.size = 0;
+    pax_header(entry, &tree->header);
+    if (tree->header.failed)
+        return out_of_memory(why);
+    uint64_t size = entry_data_size(entry);
+    int error = packer_add_entry(tree->packer, entry, bytes_slice(&tree->header), file, why);
+    return error ? error : packer_add_zeros(tree->packer, round_up(size, PAX_BLOCK) - size, why);
+}
+
+static int add_hard_link(struct tree_packer *tree, struct entry *entry, struct link_target *target,
+                         struct failure *why)
+{
+    entry->hard_link = true;
+    entry->target = target->path;
+    int error = add_member(tree, entry, NULL, why);
+    if (--target->names_left == 0)
+        table_remove(&tree->link_targets, target);
+    return error;
+}
+
+static int add_note(void *context, const struct note *note, struct failure *why)
+{
+    return packer_add_note(((struct tree_packer *)context)->packer, note, why);
+}
+
+/* Leaves *file NULL if there is no data to read. */
+static int open_data(struct tree_packer *tree, struct walk_item *item, const struct entry *entry,
+                     struct open_file **file)
+{
+    if (entry->extents.size == 0)
+        return 0;
+    return open_file_create(tree->task->engine, take_fd(&item->fd), &item->attributes, entry, file);
+}
+
+/* A file that was cut after its stat looks like one hole, and no read would find that out. */
+static int check_file_without_data(struct tree_packer *tree, const struct walk_item *item,
+                                   struct failure *why)
+{
+    struct note note = {NOTE_CHANGED, item->path, "changed while it was read"};
+    return file_has_changed(item->fd, &item->attributes) ? add_note(tree, &note, why) : 0;
+}
+
+static int add_item(void *context, struct walk_item *item, struct failure *why)
+{
+    struct tree_packer *tree = context;
+    struct entry entry = entry_from_stat(item->path, &item->attributes);
+    struct link_target *target = find_target(tree, &item->attributes);
+    if (target)
+        return add_hard_link(tree, &entry, target, why);
+
+    struct open_file *file = NULL;
+    int error = capture_entry(&tree->capture, item->fd, &item->attributes, &entry);
+    if (!error)
+        error = open_data(tree, item, &entry, &file);
+    if (error) {
+        error = add_note(tree, &(struct note){NOTE_UNREADABLE, item->path, strerror(-error)}, why);
+        if (error || !S_ISDIR(entry.mode)) /* what a directory holds still needs it */
+            return error;
+    }
+    error = add_member(tree, &entry, file, why);
+    if (!error && !file && entry.size > 0)
+        error = check_file_without_data(tree, item, why);
+    open_file_release(file);
+    return !error && has_other_names(&item->attributes) ? remember_target(tree, item, why) : error;
+}
+
+static struct tree_packer *tree_packer_create(struct task *task, struct packer *packer)
+{
+    struct tree_packer *tree = calloc(1, sizeof(*tree));
+    if (tree) {
+        tree->task = task;
+        tree->packer = packer;
+    }
+    return tree;
+}
+
+static void tree_packer_free(struct tree_packer *tree)
+{
+    table_free(&tree->link_targets);
+    bytes_free(&tree->header);
+    capture_free(&tree->capture);
+    free(tree);
+}
+
+int pack_tree(struct task *task, struct packer *packer, struct source *source,
+              const struct walk_rules *rules, struct failure *why)
+{
+    struct tree_packer *tree = tree_packer_create(task, packer);
+    if (!tree)
+        return out_of_memory(why);
+    struct walk_visitor visitor = {.context = tree, .visit = add_item, .note = add_note};
+    int error = walk(source, rules, &visitor, why);
+    tree_packer_free(tree);
+    return error ? error : packer_add_zeros(packer, PAX_END_SIZE, why);
+}
+
+int pack_file(struct task *task, struct packer *packer, struct source *source, const char *name,
+              struct failure *why)
+{
+    struct tree_packer *tree = tree_packer_create(task, packer);
+    if (!tree)
+        return out_of_memory(why);
+    struct walk_item item = {.path = name};
+    item.fd = source_open_file(source, source_root(source), name, NULL, &item.attributes);
+    struct entry entry = entry_from_stat(name, &item.attributes);
+    struct open_file *file = NULL;
+    int error = item.fd < 0 ? item.fd : S_ISREG(entry.mode) ? 0 : -EISDIR;
+    if (!error)
+        error = capture_entry(&tree->capture, item.fd, &item.attributes, &entry);
+    if (!error)
+        error = capture_fill_holes(&tree->capture, &entry);
+    if (!error)
+        error = open_data(tree, &item, &entry, &file);
+    if (error) {
+        failure_set(why, error, "cannot read %s/%s: %s", source_path(source), name,
+                    strerror(-error));
+    } else {
+        task->total = entry.size;
+        error = packer_add_entry(packer, &entry, slice_of("", 0), file, why);
+    }
+    open_file_release(file);
+    close_fd(&item.fd);
+    tree_packer_free(tree);
+    return error;
+}

@@ -1,0 +1,203 @@
+#include "archive/push/walker.h"
+
+#include <dirent.h>
+#include <string.h>
+
+#include "archive/push/exclude.h"
+#include "archive/task.h"
+#include "base/cleanup.h"
+#include "source/listing.h"
+
+/* A name that is replaced this often between looking and opening is given up. */
+enum {
+    OPEN_ATTEMPTS = 3
+};
+
+/* A directory that is being walked. */
+struct level {
+    int fd;
+    dev_t device;
+    size_t path_size;
+    struct listing listing;
+    size_t next;
+};
+
+struct walker {
+    struct source *source;
+    const struct walk_rules *rules;
+    const struct walk_visitor *visitor;
+    struct failure *why;
+    struct bytes path; /* of the item at hand */
+    struct level *levels;
+    size_t depth;
+};
+
+static const char *path_of(const struct walker *walker)
+{
+    return (const char *)walker->path.data;
+}
+
+static dev_t device_of(const struct statx *attributes)
+{
+    return source_identity(attributes).device;
+}
+
+static int note(struct walker *walker, enum note_kind kind, const char *reason)
+{
+    struct note made = {kind, path_of(walker), reason};
+    return walker->visitor->note(walker->visitor->context, &made, walker->why);
+}
+
+static int note_error(struct walker *walker, int error)
+{
+    if (error == -ENOENT)
+        return note(walker, NOTE_VANISHED, "vanished before it was read");
+    if (error == -EAGAIN)
+        return note(walker, NOTE_VANISHED, "was replaced again and again, and is left out");
+    return note(walker, NOTE_UNREADABLE, strerror(-error));
+}
+
+static int visit(struct walker *walker, struct walk_item *item)
+{
+    return walker->visitor->visit(walker->visitor->context, item, walker->why);
+}
+
+static bool is_left_out(const struct walker *walker, bool is_directory)
+{
+    const struct option_texts *excludes = &walker->rules->excludes;
+    for (size_t at = 0; at < excludes->count; at++) {
+        if (exclude_matches(excludes->items[at], source_path(walker->source), path_of(walker),
+                            is_directory))
+            return true;
+    }
+    return false;
+}
+
+static bool is_the_store(const struct walker *walker, const struct statx *attributes)
+{
+    const struct stat *store = walker->rules->store;
+    return store && store->st_ino == attributes->stx_ino && store->st_dev == device_of(attributes);
+}
+
+/* Makes the directory that `located` refers to the deepest level. */
+static int descend(struct walker *walker, int located, const struct statx *attributes)
+{
+    if (source_is_covered(walker->source, path_of(walker)))
+        return walker->rules->one_file_system
+                   ? 0
+                   : note(walker, NOTE_UNREADABLE, "a file system was mounted here meanwhile");
+    if (walker->depth == WALK_MAX_DEPTH)
+        return note(walker, NOTE_UNREADABLE, "it is more than 4096 directories deep");
+    AUTO_CLOSE int fd = source_reopen(walker->source, located);
+    struct level level = {.device = device_of(attributes), .path_size = walker->path.size};
+    int error = fd < 0 ? fd : listing_read(fd, SIZE_MAX, &level.listing);
+    if (error)
+        return note_error(walker, error);
+    listing_sort(&level.listing);
+    level.fd = take_fd(&fd);
+    walker->levels[walker->depth++] = level;
+    return 0;
+}
+
+static void ascend(struct walker *walker)
+{
+    struct level *level = &walker->levels[--walker->depth];
+    listing_free(&level->listing);
+    close_fd(&level->fd);
+}
+
+/* Opens whatever has the name now, and gives its attributes. -EAGAIN if that keeps changing. */
+static int open_item(struct walker *walker, int directory, const char *name, struct walk_item *item)
+{
+    for (int attempt = 0; attempt < OPEN_ATTEMPTS; attempt++) {
+        AUTO_CLOSE int located = source_locate(directory, name, NULL, &item->attributes);
+        if (located >= 0) {
+            bool wants_data =
+                S_ISREG(item->attributes.stx_mode) && !walker->visitor->attributes_only;
+            item->fd = wants_data ? source_reopen(walker->source, located) : take_fd(&located);
+            return item->fd < 0 ? item->fd : 0;
+        }
+        int error = located == -ESTALE ? source_stat(directory, name, &item->attributes) : located;
+        if (error)
+            return error;
+    }
+    return -EAGAIN;
+}
+
+/* A mount on a name may have another type than the listing gives, without anything changing. */
+static bool was_replaced(const struct level *level, const struct listing_entry *listed,
+                         const struct statx *attributes)
+{
+    return listed->type != DT_UNKNOWN && listed->type != IFTODT(attributes->stx_mode) &&
+           device_of(attributes) == level->device;
+}
+
+static int walk_name(struct walker *walker, const struct level *level,
+                     const struct listing_entry *listed)
+{
+    if (is_left_out(walker, listed->type == DT_DIR))
+        return 0;
+    struct walk_item item = {.path = path_of(walker), .fd = -1};
+    int error = open_item(walker, level->fd, listed->name, &item);
+    if (error)
+        return note_error(walker, error);
+    bool is_directory = S_ISDIR(item.attributes.stx_mode);
+    if (is_directory && (is_the_store(walker, &item.attributes) || is_left_out(walker, true))) {
+        close_fd(&item.fd);
+        return 0;
+    }
+    error = visit(walker, &item);
+    if (!error && was_replaced(level, listed, &item.attributes))
+        error =
+            note(walker, NOTE_CHANGED, "was replaced by another type of file before it was read");
+    bool is_beyond = walker->rules->one_file_system && device_of(&item.attributes) != level->device;
+    if (!error && is_directory && !is_beyond)
+        error = descend(walker, item.fd, &item.attributes);
+    close_fd(&item.fd);
+    return error;
+}
+
+static int step(struct walker *walker)
+{
+    struct level *level = &walker->levels[walker->depth - 1];
+    if (level->next == level->listing.count) {
+        ascend(walker);
+        return 0;
+    }
+    const struct listing_entry *listed = &level->listing.entries[level->next++];
+    if (listing_is_dot(listed))
+        return 0;
+    walker->path.size = level->path_size;
+    bytes_print(&walker->path, "%s%s", level->path_size ? "/" : "", listed->name);
+    return walker->path.failed ? out_of_memory(walker->why) : walk_name(walker, level, listed);
+}
+
+static int walk_top(struct walker *walker)
+{
+    struct walk_item top = {.path = "", .fd = source_root(walker->source)};
+    int error = source_stat(top.fd, "", &top.attributes);
+    if (error)
+        return failure_set(walker->why, error, "cannot read %s: %s", source_path(walker->source),
+                           strerror(-error));
+    if (is_the_store(walker, &top.attributes))
+        return failure_set(walker->why, -EINVAL, "%s is the store itself; name another source",
+                           source_path(walker->source));
+    error = visit(walker, &top);
+    return error ? error : descend(walker, top.fd, &top.attributes);
+}
+
+int walk(struct source *source, const struct walk_rules *rules, const struct walk_visitor *visitor,
+         struct failure *why)
+{
+    AUTO_FREE struct level *levels = malloc(WALK_MAX_DEPTH * sizeof(*levels));
+    struct walker walker = {source, rules, visitor, why, .levels = levels};
+    bytes_add_zeros(&walker.path, 1);
+    walker.path.size = 0;
+    int error = levels && !walker.path.failed ? walk_top(&walker) : out_of_memory(why);
+    while (!error && walker.depth > 0)
+        error = step(&walker);
+    while (walker.depth > 0)
+        ascend(&walker);
+    bytes_free(&walker.path);
+    return error;
+}

@@ -1,0 +1,51 @@
+/* Downloads, checks and expands a backup's frames in parallel, for a client that does the rest.
+ * Neighbouring frames are fetched in one request, as a batch. */
+#pragma once
+
+#include "archive/budget.h"
+#include "archive/format/manifest.h"
+#include "archive/format/record.h"
+#include "archive/read/spans.h"
+#include "archive/task.h"
+
+struct fetched_frame {
+    uint8_t *data; /* aligned to a page of memory; the client may overwrite it */
+    size_t size;
+    const struct span *spans; /* of the wanted files, in order */
+    size_t span_count;
+    unsigned worker;        /* no two calls at once have the same one */
+    struct bytes *findings; /* the client's, to pass from a batch's frames to take_batch */
+};
+
+struct fetched_batch {
+    uint32_t object;
+    uint64_t offset;
+    struct slice stored;
+    struct slice findings;
+};
+
+/* All but take_frame may be NULL. An error fails the task. */
+struct fetch_client {
+    void *context;
+    bool every_frame; /* otherwise only those with data of a wanted file */
+    bool in_order;    /* take_frame is called by one thread, in the order of the stream */
+
+    /* Called in the order of the index. Setting *file asks for the entry's data, if it has any. */
+    int (*take_entry)(void *context, const struct entry *entry, void **file, struct failure *why);
+    void (*take_note)(void *context, const struct note *note);
+
+    int (*take_frame)(void *context, const struct fetched_frame *frame, struct failure *why);
+
+    /* In order, after all of the batch's frames. */
+    int (*take_batch)(void *context, const struct fetched_batch *batch, struct failure *why);
+
+    /* Once for each file that was asked for, when no call uses it any more; after a failure too. */
+    void (*release_file)(void *context, void *file);
+};
+
+/* `downloads` is how many requests may run at once; 0 for one per CPU. */
+int fetch_plan(struct task *task, const struct manifest *manifest, uint64_t downloads,
+               struct fetch_budget *budget, struct failure *why);
+
+int fetch(struct task *task, const struct manifest *manifest, const struct fetch_budget *budget,
+          const struct fetch_client *client, struct failure *why);

@@ -1,0 +1,137 @@
+#include "archive/read/index.h"
+
+#include <unistd.h>
+
+#include "archive/read/series_reader.h"
+#include "archive/task.h"
+#include "base/clock.h"
+
+/* Where the records so far have got to. */
+struct position {
+    uint64_t stream;
+    uint64_t data_end; /* of the last entry */
+    uint64_t entries;
+    uint32_t object;
+    uint64_t offset;
+};
+
+static uint64_t object_size(const struct manifest *manifest, uint32_t number)
+{
+    return number < manifest_count(manifest, SERIES_DATA)
+               ? manifest_object(manifest, SERIES_DATA, number)->size
+               : 0;
+}
+
+static bool pass_frame(struct position *at, const struct manifest *manifest,
+                       const struct frame_place *frame)
+{
+    if (frame->object != at->object || frame->offset != at->offset ||
+        frame->size > manifest->frame_size ||
+        frame->stored_size > codec_bound(manifest->frame_size))
+        return false;
+    uint64_t size = object_size(manifest, at->object);
+    at->stream += frame->size;
+    at->offset += frame->stored_size;
+    if (at->offset == size) {
+        at->object++;
+        at->offset = 0;
+    }
+    return at->offset < size;
+}
+
+static bool pass_entry(struct position *at, const struct manifest *manifest,
+                       const struct entry *entry)
+{
+    bool is_first = at->entries++ == 0;
+    bool fits_kind =
+        manifest->summary.kind == BACKUP_TREE
+            ? is_first == (*entry->path == '\0')
+            : is_first && entry_is_file(entry) && path_name(entry->path) == entry->path;
+    if (!fits_kind || entry->data_offset < max_u64(at->stream, at->data_end))
+        return false;
+    at->data_end = entry->data_offset + entry_data_size(entry);
+    return at->data_end <= manifest->stream_size;
+}
+
+static bool pass(struct position *at, const struct manifest *manifest, const struct record *record)
+{
+    if (record->type == RECORD_FRAME)
+        return pass_frame(at, manifest, &record->frame);
+    return record->type != RECORD_ENTRY || pass_entry(at, manifest, &record->entry);
+}
+
+static bool is_at_end(const struct position *at, const struct manifest *manifest)
+{
+    return at->entries > 0 && at->stream == manifest->stream_size &&
+           at->object == manifest_count(manifest, SERIES_DATA);
+}
+
+static int read_record(struct series_reader *reader, struct bytes *body, struct record *record,
+                       struct failure *why)
+{
+    body->size = 0;
+    int error = series_read(reader, RECORD_HEAD_SIZE, body, why);
+    if (error)
+        return error;
+    uint32_t size = record_body_size(body->data);
+    if (size > RECORD_MAX_SIZE)
+        return series_is_damaged(reader, "a record is too long", why);
+    body->size = 0;
+    error = series_read(reader, size, body, why);
+    if (!error && !record_decode(bytes_slice(body), record))
+        return series_is_damaged(reader, "a record is invalid, or its path leaves the tree", why);
+    return error;
+}
+
+static int visit_stream_entry(const struct manifest *manifest, record_visitor *visit, void *context,
+                              struct failure *why)
+{
+    AUTO_BYTES struct bytes extents = {0};
+    if (manifest->stream_size > 0)
+        extent_add(&extents, (struct extent){0, manifest->stream_size});
+    struct timespec time = clock_split(manifest->summary.finished);
+    struct record record = {.type = RECORD_ENTRY,
+                            .entry = {.path = STREAM_FILE_NAME,
+                                      .target = "",
+                                      .mode = S_IFREG | S_IRUSR | S_IWUSR,
+                                      .uid = geteuid(),
+                                      .gid = getegid(),
+                                      .mtime = time,
+                                      .atime = time,
+                                      .size = manifest->stream_size,
+                                      .extents = bytes_slice(&extents)}};
+    return extents.failed ? out_of_memory(why) : visit(context, &record, why);
+}
+
+int index_read(struct store *store, const struct manifest *manifest, record_visitor *visit,
+               void *context, struct failure *why)
+{
+    struct series_reader reader = {store, manifest, SERIES_INDEX};
+    AUTO_BYTES struct bytes body = {0};
+    struct position at = {.entries = manifest->summary.kind == BACKUP_STREAM};
+    int error = at.entries ? visit_stream_entry(manifest, visit, context, why) : 0;
+    while (!error && !series_has_ended(&reader)) {
+        struct record record = {0};
+        error = read_record(&reader, &body, &record, why);
+        if (!error && !pass(&at, manifest, &record))
+            error = series_is_damaged(&reader, "its records contradict each other", why);
+        if (!error)
+            error = visit(context, &record, why);
+    }
+    if (!error && !is_at_end(&at, manifest))
+        error = series_is_damaged(&reader, "it does not cover the data", why);
+    series_reader_free(&reader);
+    return error;
+}
+
+bool note_report(const struct note *note)
+{
+    bool lacks_data = note->kind == NOTE_UNREADABLE;
+    if (lacks_data)
+        message_warning("%s could not be read when the backup was taken (%s): it is missing, or "
+                        "has zeros for some of its data",
+                        path_shown(note->path), note->reason);
+    else
+        message_warning("when the backup was taken, %s %s", path_shown(note->path), note->reason);
+    return lacks_data;
+}

@@ -1,0 +1,70 @@
+#include "archive/read/spans.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+
+struct awaited_file {
+    STAILQ_ENTRY(awaited_file) link;
+    void *file;
+    uint64_t position;    /* of its next byte in the stream */
+    struct extent extent; /* what is left of the one that byte is in */
+    struct slice later;   /* the extents after that */
+    uint8_t extents[];
+};
+
+void span_cutter_init(struct span_cutter *cutter)
+{
+    STAILQ_INIT(&cutter->files);
+    cutter->position = 0;
+}
+
+int span_cutter_add(struct span_cutter *cutter, const struct entry *entry, void *file)
+{
+    struct awaited_file *awaited = calloc(1, sizeof(*awaited) + entry->extents.size);
+    if (!awaited)
+        return -ENOMEM;
+    memcpy(awaited->extents, entry->extents.data, entry->extents.size);
+    awaited->file = file;
+    awaited->position = entry->data_offset;
+    awaited->later = slice_of(awaited->extents, entry->extents.size);
+    extent_next(&awaited->later, &awaited->extent);
+    STAILQ_INSERT_TAIL(&cutter->files, awaited, link);
+    return 0;
+}
+
+void *span_cutter_drop(struct span_cutter *cutter)
+{
+    struct awaited_file *first = STAILQ_FIRST(&cutter->files);
+    if (!first)
+        return NULL;
+    void *file = first->file;
+    STAILQ_REMOVE_HEAD(&cutter->files, link);
+    free(first);
+    return file;
+}
+
+void span_cutter_cut(struct span_cutter *cutter, uint32_t frame_size, struct bytes *spans)
+{
+    uint64_t start = cutter->position;
+    cutter->position += frame_size;
+    struct awaited_file *first;
+    while ((first = STAILQ_FIRST(&cutter->files)) && first->position < cutter->position) {
+        struct span *span = bytes_extend(spans, sizeof(*span));
+        if (!span)
+            return;
+        uint64_t size = min_u64(first->extent.length, cutter->position - first->position);
+        *span = (struct span){.file = first->file,
+                              .file_offset = first->extent.offset,
+                              .frame_offset = (uint32_t)(first->position - start),
+                              .size = (uint32_t)size};
+        first->position += size;
+        first->extent.offset += size;
+        first->extent.length -= size;
+        span->ends_file = first->extent.length == 0 && !extent_next(&first->later, &first->extent);
+        if (span->ends_file)
+            span_cutter_drop(cutter);
+    }
+}

@@ -1,0 +1,80 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "base/exit.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose;
+} commands[] = {
+    {"push", command_push, "back up a directory, a file, a pipe or a command's output"},
+    {"pull", command_pull, "restore a backup, or some paths of it"},
+    {"cat", command_cat, "write a backup's stream to standard output"},
+    {"list", command_list, "show the backups in a store, or one backup's files"},
+    {"verify", command_verify, "check every byte of a backup"},
+    {"prune", command_prune, "delete old backups and the leftovers of dead pushes"},
+};
+
+static void print_usage(FILE *out)
+{
+    fprintf(out, "Usage: quietfs-s3 COMMAND [OPTION...] ARGUMENT...\n\n"
+                 "Backs up to S3 or to a directory, without filling the page cache.\n\n");
+    for (size_t at = 0; at < COUNT_OF(commands); at++)
+        fprintf(out, "  %-8s%s\n", commands[at].name, commands[at].purpose);
+    fprintf(out, "\n  quietfs-s3 push /dat s3://backups/db1\n"
+                 "  quietfs-s3 pull s3://backups/db1 /restore\n\n"
+                 "`quietfs-s3 COMMAND --help` gives a command's options.\n");
+}
+
+static void prepare_process(void)
+{
+    /* A closed standard stream must stay unusable, and its number must not go to another file. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL); /* if it came ignored, a command's exit code would be lost */
+}
+
+static int dispatch(int argc, char **argv)
+{
+    struct suggestion suggestion = {.typed = argv[0]};
+    for (size_t at = 0; at < COUNT_OF(commands); at++) {
+        if (text_equal(argv[0], commands[at].name))
+            return commands[at].run(argc, argv);
+        suggestion_offer(&suggestion, commands[at].name);
+    }
+    if (text_equal(argv[0], "--help") || text_equal(argv[0], "-h") || text_equal(argv[0], "help")) {
+        print_usage(stdout);
+        return EXIT_DONE;
+    }
+    if (text_equal(argv[0], "--version") || text_equal(argv[0], "-V")) {
+        puts("quietfs-s3 " QUIETFS_VERSION);
+        return EXIT_DONE;
+    }
+    if (suggestion.best)
+        message_error("there is no command %s; did you mean %s?", argv[0], suggestion.best);
+    else
+        message_error("there is no command %s; see quietfs-s3 --help", argv[0]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    message_init("quietfs-s3");
+    prepare_process();
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    return dispatch(argc - 1, argv + 1);
+}

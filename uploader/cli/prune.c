@@ -1,0 +1,90 @@
+#include "archive/prune/prune.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/session.h"
+
+/* Elsewhere "30" is seconds and "6m" is minutes. Who writes either here means days or months, and
+ * would lose backups by it. */
+static int parse_age(const char *text, void *field, struct failure *why)
+{
+    int64_t *age = field;
+    if (parse_duration(text, age) == 0 && *age > 0 && strchr("shdw", text[strlen(text) - 1]))
+        return 0;
+    return failure_set(why, -EINVAL,
+                       "--keep-within takes an age in s, h, d or w, as in 30d; not \"%s\"", text);
+}
+
+static const struct option_spec option_specs[] = {
+    {"keep", OPTION_COUNT, offsetof(struct prune_options, retention.count), "N",
+     "keep the newest N complete backups of each source", 1, 0},
+    {"keep-within", OPTION_CUSTOM, offsetof(struct prune_options, retention.age), "AGE",
+     "keep those that are younger, as in 12h, 30d or 4w", .parse = parse_age},
+    {"dry-run", OPTION_FLAG, offsetof(struct prune_options, dry_run), NULL,
+     "only say what would be deleted", .letter = 'n'},
+    {0},
+};
+
+static const struct command_spec spec = {
+    .usage = "Usage: quietfs-s3 prune [OPTION...] STORE\n\n"
+             "Deletes the backups that neither --keep nor --keep-within asks for, and clears the\n"
+             "leftovers of dead pushes. With neither option it deletes no backup.\n",
+    .options = option_specs,
+    .min_operands = 1,
+    .max_operands = 1,
+    .operands = "one STORE",
+};
+
+static const struct {
+    const char *key;
+    const char *done;
+    const char *planned;
+} actions[] = {
+    [PRUNE_KEEP] = {"kept", "kept", "would keep"},
+    [PRUNE_DELETE] = {"deleted", "deleted", "would delete"},
+    [PRUNE_CLEAR] = {"cleared", "cleared the leftovers of", "would clear the leftovers of"},
+    [PRUNE_SPARE] = {"running", "spared the running push", "would spare the running push"},
+};
+
+struct report {
+    bool prints;
+    bool dry_run;
+    json_t *facts;
+};
+
+static void add_to_report(void *context, enum prune_action action, const struct push_id *push)
+{
+    const struct report *report = context;
+    json_array_append_new(json_object_get(report->facts, actions[action].key),
+                          json_string(push->name));
+    if (report->prints)
+        printf("%s %s\n", report->dry_run ? actions[action].planned : actions[action].done,
+               push->name);
+}
+
+static void run(struct session *session, struct prune_options *options)
+{
+    json_auto_t *facts = json_pack("{s:b}", "dry_run", options->dry_run);
+    for (size_t at = 0; at < COUNT_OF(actions); at++)
+        json_object_set_new(facts, actions[at].key, json_array());
+    struct report report = {!session->json && !session->quiet, options->dry_run, facts};
+    options->report = add_to_report;
+    options->context = &report;
+    session_check(session, prune(session->store, options, &session->why));
+    if (session->json)
+        print_json(facts);
+}
+
+int command_prune(int argc, char **argv)
+{
+    struct session session = {0};
+    struct prune_options options = {0};
+    if (session_parse(&session, &spec, &options, argc, argv) &&
+        session_open(&session, session.arguments.operands[0], STORE_EXISTING))
+        run(&session, &options);
+    return session_end(&session);
+}

@@ -1,0 +1,79 @@
+#include "archive/pull/pull.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/session.h"
+
+struct options {
+    const char *name;
+    struct pull_options pull;
+};
+
+static const struct option_spec option_specs[] = {
+    NAME_OPTION(struct options, "the backup to restore (default: the newest)"),
+    {"overwrite", OPTION_FLAG, offsetof(struct options, pull.overwrite), NULL,
+     "accept a destination that is not empty, and replace its files"},
+    {"no-space-check", OPTION_FLAG, offsetof(struct options, pull.no_space_check), NULL,
+     "start even if the free space looks too small"},
+    DOWNLOADS_OPTION(struct options, pull.downloads),
+    {0},
+};
+
+static const struct command_spec spec = {
+    .usage = "Usage: quietfs-s3 pull [OPTION...] STORE DESTINATION [PATH...]\n\n"
+             "Restores a backup, or only the named paths of it, into the directory DESTINATION.\n"
+             "A pushed file or stream becomes the file DESTINATION, unless that is a directory.\n",
+    .options = option_specs,
+    .min_operands = 2,
+    .max_operands = INT_MAX,
+    .operands = "STORE DESTINATION [PATH...]",
+    .moves_data = true,
+    .cleans_up = true,
+};
+
+static void report(struct session *session, const struct backup_summary *summary,
+                   const struct pull_result *result)
+{
+    char flaws[48] = "";
+    if (result->incomplete > 0) {
+        snprintf(flaws, sizeof(flaws), " (%" PRIu64 " incomplete)", result->incomplete);
+        session->exit_code = EXIT_UNREADABLE;
+    }
+    json_t *facts = json_of_backup(summary);
+    json_set_count(facts, "restored_entries", result->entries);
+    json_set_count(facts, "restored_bytes", result->bytes);
+    json_set_count(facts, "incomplete", result->incomplete);
+    session_report(session, facts, result->bytes, "pulled %s%s: %s", summary->push.name, flaws,
+                   format_contents(summary->kind, result->entries, result->bytes).text);
+}
+
+static void run(struct session *session, struct options *options)
+{
+    const char *destination = session->arguments.operands[1];
+    if (text_starts_with(destination, "s3://") || text_equal(destination, "-")) {
+        session_usage_error(session, "the destination is a local path: pull STORE DESTINATION; "
+                                     "`cat` writes to standard output");
+        return;
+    }
+    options->pull.destination = destination;
+    options->pull.paths = session->arguments.operands + 2;
+    options->pull.path_count = session->arguments.count - 2;
+    AUTO_MANIFEST struct manifest manifest = {0};
+    struct pull_result result;
+    if (session_open_backup(session, options->name, &manifest) &&
+        session_check(session,
+                      pull(&session->task, &manifest, &options->pull, &result, &session->why)))
+        report(session, &manifest.summary, &result);
+}
+
+int command_pull(int argc, char **argv)
+{
+    struct session session = {0};
+    struct options options = {0};
+    if (session_parse(&session, &spec, &options, argc, argv))
+        run(&session, &options);
+    return session_end(&session);
+}

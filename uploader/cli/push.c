@@ -1,0 +1,137 @@
+#include "archive/push/push.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/session.h"
+
+#define FIELD(name) offsetof(struct push_options, name)
+
+static int parse_exit_codes(const char *text, void *field, struct failure *why)
+{
+    struct exit_codes *codes = field;
+    for (const char *item = text;; item++) {
+        char *end;
+        unsigned long code = strtoul(item, &end, 10);
+        if (end == item || code >= COUNT_OF(codes->accepted) || (*end && *end != ','))
+            return failure_set(why, -EINVAL,
+                               "--ok-exit takes exit codes from 0 to 255, as in 0,1; not \"%s\"",
+                               text);
+        codes->accepted[code] = true;
+        if (!*end)
+            return 0;
+        item = end;
+    }
+}
+
+static const struct option_spec option_specs[] = {
+    NAME_OPTION(struct push_options, "the backup's name (default: the time, in UTC)"),
+    {"exclude", OPTION_TEXTS, FIELD(excludes), "PATTERN",
+     "leave out a name, or a path if the pattern has a slash"},
+    {"one-file-system", OPTION_FLAG, FIELD(one_file_system), NULL,
+     "store mount points, but not what is in them", .letter = 'x'},
+    {"keep-going", OPTION_FLAG, FIELD(keep_going), NULL,
+     "keep the backup despite unreadable files, and exit 3"},
+    {"allow-empty", OPTION_FLAG, FIELD(allow_empty), NULL, "accept a source with nothing in it"},
+    {"ok-exit", OPTION_CUSTOM, FIELD(exit_codes), "CODES",
+     "the command's other exit codes that mean success", .parse = parse_exit_codes},
+    {"label", OPTION_TEXT, FIELD(label), "TEXT", "what list and prune call the source"},
+    {"uploads", OPTION_COUNT, FIELD(wishes.uploads), "N", "parts on their way at once (default: 4)",
+     1, 256},
+    {"part-size", OPTION_SIZE, FIELD(wishes.part_size), "SIZE",
+     "of an upload's parts (default: 8M to 64M, by CPUs)", STORE_ALIGNMENT, PART_MAX_SIZE},
+    {"object-size", OPTION_SIZE, FIELD(wishes.object_size), "SIZE",
+     "start a new object after this much (default: 128 parts)", 64 * KIB, 0},
+    {0},
+};
+
+static const struct command_spec spec = {
+    .usage = "Usage: quietfs-s3 push [OPTION...] SOURCE STORE\n"
+             "       quietfs-s3 push [OPTION...] STORE -- COMMAND [ARG...]\n\n"
+             "Backs up SOURCE (a directory, a file, or - for standard input), or what COMMAND\n"
+             "writes if it succeeds. STORE is s3://bucket/prefix or a directory.\n",
+    .options = option_specs,
+    .min_operands = 2,
+    .max_operands = 2,
+    .operands = "SOURCE STORE, or STORE -- COMMAND",
+    .takes_command = true,
+    .moves_data = true,
+    .cleans_up = true,
+};
+
+static bool is_on_s3(const char *address)
+{
+    return text_starts_with(address, "s3://");
+}
+
+static bool check_usage(struct session *session, const struct push_options *options,
+                        const char *address)
+{
+    const struct arguments *arguments = &session->arguments;
+    uint64_t part_size = options->wishes.part_size;
+    if (!arguments->command && is_on_s3(arguments->operands[0]))
+        return session_usage_error(session, "the source comes first: push SOURCE STORE");
+    if (part_size && part_size < STORE_MIN_PART_SIZE && is_on_s3(address))
+        return session_usage_error(session, "S3 takes no parts under 5M; raise --part-size");
+    if (!arguments->command &&
+        memchr(options->exit_codes.accepted, true, sizeof(options->exit_codes)))
+        return session_usage_error(session, "--ok-exit is for a command: push STORE -- COMMAND");
+    return session_check_store(session, address);
+}
+
+static bool open_input(struct session *session, const struct push_options *options,
+                       struct push_input *input)
+{
+    if (session->arguments.command)
+        push_input_of_command(session->arguments.command, input);
+    else if (!session_check(session,
+                            push_input_open(session->arguments.operands[0],
+                                            session->engine_settings.strict, input, &session->why)))
+        return false;
+    if (input->kind != BACKUP_TREE && (options->excludes.count > 0 || options->one_file_system))
+        return session_usage_error(session, "--exclude and --one-file-system are for a directory");
+    return true;
+}
+
+static void report(struct session *session, const struct backup_summary *summary)
+{
+    char flaws[96] = "";
+    if (summary->unreadable || summary->changed) {
+        snprintf(flaws, sizeof(flaws), " (%" PRIu64 " unreadable, %" PRIu64 " changed or vanished)",
+                 summary->unreadable, summary->changed);
+        session->exit_code = summary->unreadable ? EXIT_UNREADABLE : EXIT_CHANGED;
+    }
+    session_report(session, json_of_backup(summary), summary->bytes,
+                   "pushed %s%s: %s, stored as %s", summary->push.name, flaws,
+                   format_contents(summary->kind, summary->entries, summary->bytes).text,
+                   format_size(summary->stored_bytes).text);
+}
+
+static void run(struct session *session, struct push_options *options)
+{
+    const char *address = session->arguments.operands[session->arguments.count - 1];
+    struct push_input input = {.fd = -1};
+    if (check_usage(session, options, address) && open_input(session, options, &input) &&
+        session_open(session, address, STORE_CREATE)) {
+        struct backup_summary summary;
+        options->exit_codes.accepted[0] = true;
+        options->estimate = session->monitor.draws;
+        if (session_check(session, push(&session->task, &input, options, &summary, &session->why)))
+            report(session, &summary);
+    }
+    push_input_close(&input);
+}
+
+int command_push(int argc, char **argv)
+{
+    struct session session = {0};
+    struct push_options options = {0};
+    if (session_parse(&session, &spec, &options, argc, argv))
+        run(&session, &options);
+    free(options.excludes.items);
+    return session_end(&session);
+}

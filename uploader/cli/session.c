@@ -1,0 +1,177 @@
+#include "cli/session.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "archive/catalog.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "cli/output.h"
+
+static const struct option_spec common_options[] = {
+    {"json", OPTION_FLAG, offsetof(struct session, json), NULL, "print the result as JSON"},
+    {"quiet", OPTION_FLAG, offsetof(struct session, quiet), NULL,
+     "no progress bar and no summary; only warnings and errors", .letter = 'q'},
+    {0},
+};
+
+int parse_backup_name(const char *text, void *field, struct failure *why)
+{
+    if (!backup_name_is_valid(text))
+        return failure_set(why, -EINVAL,
+                           "\"%s\" is no name for a backup; use up to %d letters, digits and ._- "
+                           "and do not start with a dot",
+                           text, BACKUP_NAME_MAX);
+    *(const char **)field = text;
+    return 0;
+}
+
+bool session_usage_error(struct session *session, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char text[sizeof(session->why.text)];
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    message_error("%s", text);
+    session->exit_code = EXIT_USAGE;
+    return false;
+}
+
+static void print_help(const struct command_spec *spec, const struct option_table *flags,
+                       const struct option_table *settings)
+{
+    printf("%s\nOptions:\n", spec->usage);
+    options_print_flags(flags, stdout);
+    if (spec->moves_data) {
+        printf("\nSettings, given as -o SETTING,...:\n");
+        options_print_settings(settings, stdout);
+    }
+}
+
+bool session_parse(struct session *session, const struct command_spec *spec, void *options,
+                   int argc, char **argv)
+{
+    session->spec = spec;
+    session->command = argv[0];
+    session->store_options = store_default_options();
+    session->started = clock_now();
+    const struct option_table flags[] = {{spec->options, options},
+                                         {common_options, session},
+                                         {store_option_specs, &session->store_options},
+                                         {0}};
+    const struct option_table settings[] = {{engine_options, &session->engine_settings}, {0}};
+    struct arguments *arguments = &session->arguments;
+    if (options_parse_arguments(flags, settings, argc, argv, arguments, &session->why) ||
+        (!arguments->help && engine_settings_check(&session->engine_settings, &session->why)))
+        return session_usage_error(session, "%s", session->why.text);
+    if (arguments->help) {
+        print_help(spec, flags, settings);
+        return false;
+    }
+    if (!spec->takes_command)
+        arguments_join(arguments);
+    int count = arguments->count + (arguments->command != NULL);
+    bool is_wrong = count < spec->min_operands || count > spec->max_operands ||
+                    (arguments->command && !*arguments->command);
+    if (is_wrong)
+        return session_usage_error(session, "%s needs %s; see quietfs-s3 %s --help",
+                                   session->command, spec->operands, session->command);
+    for (int at = 0; at < arguments->count; at++) {
+        if (!*arguments->operands[at])
+            return session_usage_error(session, "an argument is empty; is a variable not set?");
+    }
+    return true;
+}
+
+bool session_check(struct session *session, int error)
+{
+    if (!error)
+        return true;
+    monitor_stop(&session->monitor);
+    if (error == -ECANCELED && session->task.store)
+        task_check(&session->task, &session->why); /* what the store was cancelled for */
+    message_error("%s", session->why.text);
+    session->exit_code = EXIT_FAILED;
+    return false;
+}
+
+bool session_check_store(struct session *session, const char *address)
+{
+    if (store_check_usage(address, &session->store_options, &session->why) == 0)
+        return true;
+    return session_usage_error(session, "%s", session->why.text);
+}
+
+/* Small files are read hundreds at a time. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+bool session_open(struct session *session, const char *address, enum store_opening opening)
+{
+    struct failure *why = &session->why;
+    if (!session_check_store(session, address))
+        return false;
+    int error = store_open(address, &session->store_options, opening, &session->store, why);
+    if (error || !session->spec->moves_data)
+        return session_check(session, error);
+    if (!session->arguments.command) /* a command keeps the limit that it expects */
+        allow_more_descriptors();
+    error = engine_create(&session->engine_settings, &session->engine, why);
+    if (!error) {
+        task_init(&session->task, session->store, session->engine);
+        error = monitor_start(&session->monitor, &session->task, session->spec->cleans_up,
+                              !session->quiet && !session->json && isatty(STDERR_FILENO), why);
+    }
+    return session_check(session, error);
+}
+
+bool session_open_backup(struct session *session, const char *name, struct manifest *manifest)
+{
+    return session_open(session, session->arguments.operands[0], STORE_EXISTING) &&
+           session_check(session, catalog_choose(session->store, name, manifest, &session->why));
+}
+
+void session_report(struct session *session, json_t *facts, uint64_t bytes, const char *format, ...)
+{
+    json_auto_t *owned = facts;
+    monitor_stop(&session->monitor);
+    double seconds = (double)(clock_now() - session->started) / (double)SECOND;
+    if (session->json) {
+        json_object_set_new(owned, "seconds", json_real(seconds));
+        print_json(owned);
+    } else if (!session->quiet) {
+        va_list arguments;
+        va_start(arguments, format);
+        char text[sizeof(session->why.text)];
+        vsnprintf(text, sizeof(text), format, arguments);
+        va_end(arguments);
+        message_notice("%s in %.1f s (%s/s)", text, seconds,
+                       format_size((uint64_t)((double)bytes / seconds)).text);
+    }
+}
+
+int session_end(struct session *session)
+{
+    monitor_stop(&session->monitor);
+    if (session->task.store)
+        task_destroy(&session->task);
+    if (session->engine)
+        engine_destroy(session->engine);
+    store_close(session->store);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return session->exit_code;
+    if (errno != EPIPE)
+        message_error("cannot write to standard output: %s", strerror(errno));
+    /* A backup that was taken or restored is no less so for a report that got lost. */
+    return session->spec->cleans_up ? session->exit_code : EXIT_FAILED;
+}

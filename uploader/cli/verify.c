@@ -1,0 +1,47 @@
+#include "archive/read/verify.h"
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/session.h"
+
+struct options {
+    const char *name;
+    uint64_t downloads;
+};
+
+static const struct option_spec option_specs[] = {
+    NAME_OPTION(struct options, "the backup to check (default: the newest)"),
+    DOWNLOADS_OPTION(struct options, downloads),
+    {0},
+};
+
+static const struct command_spec spec = {
+    .usage = "Usage: quietfs-s3 verify [OPTION...] STORE\n\n"
+             "Downloads a backup, and checks every object and every page against its checksum.\n",
+    .options = option_specs,
+    .min_operands = 1,
+    .max_operands = 1,
+    .operands = "one STORE",
+    .moves_data = true,
+};
+
+static void report(struct session *session, const struct backup_summary *summary)
+{
+    if (summary->unreadable > 0)
+        session->exit_code = EXIT_UNREADABLE;
+    session_report(session, json_of_backup(summary), summary->bytes, "verified %s: %s",
+                   summary->push.name,
+                   format_contents(summary->kind, summary->entries, summary->bytes).text);
+}
+
+int command_verify(int argc, char **argv)
+{
+    struct session session = {0};
+    struct options options = {0};
+    AUTO_MANIFEST struct manifest manifest = {0};
+    if (session_parse(&session, &spec, &options, argc, argv) &&
+        session_open_backup(&session, options.name, &manifest) &&
+        session_check(&session, verify(&session.task, &manifest, options.downloads, &session.why)))
+        report(&session, &manifest.summary);
+    return session_end(&session);
+}
