@@ -70,7 +70,7 @@ static void start_fill(struct pending_read *pending)
         handle->dropping = true;
         handle->filled_since_drop = 0;
         handle->drop = (struct drop){handle, offset - min_u64(offset, WINDOW_KEPT),
-                                     offset + WINDOW_KEPT, dropped_behind};
+                                     offset + WINDOW_KEPT + WINDOW_DROP_EVERY, dropped_behind};
         handle_hold(handle);
         dropper_add(handle->mirror->dropper, &handle->drop);
         due = false;

@@ -6,7 +6,8 @@
 /* The kernel's read-ahead on the mount, where the daemon may set it. */
 #define WINDOW_READ_AHEAD MIB
 
-/* Pages this close to a fill stay: the reader may be two read-aheads behind it. */
+/* Pages this close to a fill stay: the reader may be two read-aheads behind it. So do those that
+ * are filled while the drop is under way. */
 #define WINDOW_KEPT (2 * WINDOW_READ_AHEAD + 512 * KIB)
 
 /* The rest are dropped after each this many bytes of fills. A drop costs three round trips. */
