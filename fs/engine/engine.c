@@ -78,6 +78,11 @@ struct pool *engine_pool(struct engine *engine)
     return engine->pool;
 }
 
+unsigned engine_cpus(const struct engine *engine)
+{
+    return engine->machine.cpus;
+}
+
 const struct tuning *engine_tuning(struct engine *engine, int fd)
 {
     struct stat attributes;

@@ -21,5 +21,8 @@ void engine_destroy(struct engine *engine);
 /* The process's memory budget. A caller's own large buffers belong in it too. */
 struct pool *engine_pool(struct engine *engine);
 
+/* The CPUs that the process may run on. */
+unsigned engine_cpus(const struct engine *engine);
+
 /* How the drives under `fd` (any descriptor) are read. Valid as long as the engine. */
 const struct tuning *engine_tuning(struct engine *engine, int fd);

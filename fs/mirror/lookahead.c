@@ -347,7 +347,7 @@ struct stream *lookahead_take(struct lookahead *lookahead, struct node *node,
 
 int lookahead_create(struct mirror *mirror, struct lookahead **created)
 {
-    unsigned scouts = (unsigned)clamp_u64(sysconf(_SC_NPROCESSORS_ONLN), 2, SCOUTS_MAX);
+    unsigned scouts = (unsigned)clamp_u64(engine_cpus(mirror->engine), 2, SCOUTS_MAX);
     struct lookahead *lookahead = calloc(1, sizeof(*lookahead) + scouts * sizeof(struct scout));
     if (!lookahead)
         return -ENOMEM;

@@ -17,29 +17,33 @@
 /* How long a second reader may wait behind a slow request. Each tick is a wake-up. */
 #define TICK (2 * MILLISECOND)
 
+#define SAMPLE_EVERY (60 * MILLISECOND) /* idle time is counted in steps of 10 ms */
 #define CROWD_LASTS (100 * MILLISECOND)
 #define QUIET_AFTER (100 * MILLISECOND)
 
 enum {
     THREADS_MIN = 16, /* they wait for cold metadata, not only for a CPU */
     THREADS_MAX = 128,
-    TICKS_PER_LOAD_SAMPLE = 4,
 };
 
 struct loop {
     /* Fixed once started. */
     struct mirror *mirror;
     int ended_fd;
-    unsigned cpus;
+    bool may_poll;
     unsigned most;
     pthread_t watcher;
+
+    /* The watcher's own. */
+    int64_t sampled;
+    int64_t spare;
 
     atomic_uint listeners;
     _Atomic int64_t last_request;
     _Atomic int64_t last_use;
     _Atomic int64_t crowded_until;
     _Atomic uint32_t last_caller;
-    atomic_bool polling;
+    _Atomic int64_t time_polled;
     atomic_bool core_is_idle;
     atomic_bool watcher_asleep;
 
@@ -92,11 +96,11 @@ static void end(struct loop *loop)
 static void poll_briefly(struct loop *loop)
 {
     struct pollfd request = {.fd = fuse_session_fd(loop->mirror->session), .events = POLLIN};
-    int64_t deadline = clock_now() + POLL_FOR;
-    atomic_store_explicit(&loop->polling, true, memory_order_relaxed);
-    while (poll(&request, 1, 0) == 0 && clock_now() < deadline)
-        ;
-    atomic_store_explicit(&loop->polling, false, memory_order_relaxed);
+    int64_t began = clock_now();
+    int64_t spent = 0;
+    while (spent < POLL_FOR && poll(&request, 1, 0) == 0)
+        spent = clock_now() - began;
+    atomic_fetch_add_explicit(&loop->time_polled, min_u64(spent, POLL_FOR), memory_order_relaxed);
 }
 
 /* Tidying up after a reader, or checking on the mount, is no sign that a backup is running. */
@@ -165,30 +169,43 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* The threads that want a CPU now, but for the watcher and a poll. */
-static double count_demand(struct loop *loop)
+/* The time that the machine's CPUs have had to spare so far. Polling uses only such time. */
+static int64_t spare_time(struct loop *loop)
 {
-    char text[128];
-    bool polling = atomic_load(&loop->polling);
-    sysfile_text(text, sizeof(text), "/proc/loadavg");
-    char *slash = strchr(text, '/');
-    const char *running = slash ? memrchr(text, ' ', slash - text) : NULL;
-    return running ? (double)strtol(running, NULL, 10) - 1 - polling : loop->cpus;
+    enum {
+        IDLE = 3,
+        IO_WAIT = 4
+    };
+    char text[256];
+    int64_t ticks = 0;
+    sysfile_text(text, sizeof(text), "/proc/stat");
+    char *at = text + strcspn(text, " ");
+    for (int column = 0; column <= IO_WAIT; column++) {
+        int64_t value = strtoll(at, &at, 10);
+        ticks += column >= IDLE ? value : 0;
+    }
+    return ticks * (SECOND / sysconf(_SC_CLK_TCK)) + atomic_load(&loop->time_polled);
+}
+
+static void sample_load(struct loop *loop)
+{
+    int64_t now = clock_now();
+    if (!loop->may_poll || now - loop->sampled < SAMPLE_EVERY)
+        return;
+    int64_t spare = spare_time(loop);
+    atomic_store(&loop->core_is_idle, spare - loop->spare > (now - loop->sampled) / 2);
+    loop->spare = spare;
+    loop->sampled = now;
 }
 
 static void *watch(void *argument)
 {
     struct loop *loop = argument;
-    double demand = loop->cpus;
     pthread_mutex_lock(&loop->lock);
-    for (unsigned tick = 0; !atomic_load(&loop->mirror->ended); tick++) {
-        if (tick % TICKS_PER_LOAD_SAMPLE == 0) {
-            pthread_mutex_unlock(&loop->lock);
-            demand += (count_demand(loop) - demand) / 4;
-            atomic_store(&loop->core_is_idle,
-                         loop->mirror->settings.guess && demand < loop->cpus - 0.25);
-            pthread_mutex_lock(&loop->lock);
-        }
+    while (!atomic_load(&loop->mirror->ended)) {
+        pthread_mutex_unlock(&loop->lock);
+        sample_load(loop);
+        pthread_mutex_lock(&loop->lock);
         condition_wait_until(&loop->activity, &loop->lock, clock_now() + TICK);
         int64_t last = atomic_load(&loop->last_request);
         int64_t silence = clock_now() - last;
@@ -223,8 +240,9 @@ int loop_start(struct mirror *mirror, int ended_fd, struct loop **started)
         return error;
     loop->mirror = mirror;
     loop->ended_fd = ended_fd;
-    loop->cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
-    loop->most = (unsigned)clamp_u64(2 * (uint64_t)loop->cpus, THREADS_MIN, THREADS_MAX);
+    unsigned cpus = engine_cpus(mirror->engine);
+    loop->may_poll = mirror->settings.guess && cpus > 1;
+    loop->most = (unsigned)clamp_u64(2 * (uint64_t)cpus, THREADS_MIN, THREADS_MAX);
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->summons, NULL);
     condition_init(&loop->activity);
