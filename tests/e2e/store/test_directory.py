@@ -1,0 +1,62 @@
+"""A store in a local directory."""
+
+import re
+import stat
+
+import pytest
+
+from support.cache import cached_bytes
+from support.commands import run
+from support.filesystems import loop_filesystem, tmpfs
+from support.needs import require_programs
+from support.trees import regular_files, walk
+
+
+def push(program, store, data, *options, status=0):
+    return run(program, "push", *options, "-", store, input=data, text=False, status=status)
+
+
+@pytest.mark.parametrize("kind, options", [
+    ("ext4", "defaults"), ("ext4", "data=journal"), ("xfs", "defaults"), ("btrfs", "compress-force"),
+])
+def test_store_stays_out_of_the_page_cache(quietfs_s3, scratch, two_parts, kind, options):
+    data = two_parts + b"compressible" * 1_000_000
+    with loop_filesystem(kind, scratch / "drive", options) as drive:
+        push(quietfs_s3, drive / "store", data)
+        files = list(regular_files(drive / "store"))
+        assert cached_bytes(*files) == 0
+        assert run(quietfs_s3, "cat", drive / "store", text=False).stdout == data
+        assert cached_bytes(*files) == 0
+
+
+def test_store_is_private_whatever_the_umask(quietfs_s3, scratch):
+    run(quietfs_s3, "push", "-", scratch / "store", input="data", umask=0)
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in walk(scratch)}
+    assert modes == {0o700, 0o600}
+
+
+def test_every_object_is_synced_before_it_appears_and_the_manifest_is_last(quietfs_s3, scratch):
+    require_programs("strace")
+    run("strace", "-f", "-y", "-z", "-o", scratch / "trace", "-e", "trace=fsync,/^rename",
+        quietfs_s3, "push", "-", scratch / "store", input="data")
+    synced, published = set(), []
+    for line in (scratch / "trace").read_text().splitlines():
+        if match := re.search(r"fsync\(\d+<(.*)>", line):
+            synced.add(match[1])
+        elif match := re.search(r'rename\w*\(\d+<(.*?)>, "(.*?)", .*?"(.*?)"', line):
+            folder, draft, name = match.groups()
+            assert f"{folder}/{draft}" in synced
+            if name == "manifest.json":
+                assert {folder for folder, _ in published} <= synced
+            synced.discard(folder)
+            published.append((folder, name))
+    assert published[-1][1] == "manifest.json" and published[-1][0] in synced
+
+
+def test_full_store_fails_clearly_and_keeps_what_it_had(quietfs_s3, scratch, two_parts):
+    with tmpfs(scratch / "small", "size=2m") as store:
+        push(quietfs_s3, store, b"earlier")
+        before = sorted(walk(store))
+        assert b"make room" in push(quietfs_s3, store, two_parts, status=1).stderr
+        assert sorted(walk(store)) == before
+        assert run(quietfs_s3, "cat", store).stdout == "earlier"
