@@ -168,13 +168,16 @@ def test_token_that_expires_during_a_push_is_replaced(tool, server, use_source, 
     assert tool.cat() == SMALL
 
 
-def test_keys_rotated_in_their_file_after_part_one_are_picked_up(tool, server, aws, two_parts):
+@pytest.mark.parametrize("operation", ["UploadPart", "HeadObject"])
+def test_keys_rotated_in_their_file_after_they_expired_are_picked_up(
+    tool, server, aws, two_parts, operation
+):
     def rotate():
         (aws / "credentials").write_text(profile("default", server.identity.issue()))
 
     rotate()
-    server.play(faults.first(lambda: expire_all(server)), "UploadPart", skip=1)
-    server.play(faults.first(rotate), "UploadPart", skip=2)
+    server.play(faults.first(lambda: expire_all(server)), operation, skip=1)
+    server.play(faults.first(rotate), operation, skip=3)
     tool.round_trip("--uploads", 1, data=two_parts)
     assert len(signers(server)) == 2
 

@@ -17,7 +17,10 @@ def push(program, store, data, *options, status=0):
 
 
 @pytest.mark.parametrize("kind, options", [
-    ("ext4", "defaults"), ("ext4", "data=journal"), ("xfs", "defaults"), ("btrfs", "compress-force"),
+    ("ext4", "defaults"),
+    ("ext4", "data=journal"),
+    ("xfs", "defaults"),
+    ("btrfs", "compress-force"),
 ])
 def test_store_stays_out_of_the_page_cache(quietfs_s3, scratch, two_parts, kind, options):
     data = two_parts + b"compressible" * 1_000_000

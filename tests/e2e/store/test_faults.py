@@ -117,6 +117,13 @@ def test_bytes_of_another_range_are_not_accepted(tool, server):
     assert rule.played
 
 
+def test_server_that_hangs_up_on_a_body_is_asked_first_the_next_time(tool, server):
+    server.play(faults.drop_request, "UploadPart", times=2)  # libcurl itself repeats one
+    tool.push()
+    first, *_, last = server.seen("UploadPart")
+    assert "expect" not in first.headers and last.headers["expect"] == "100-continue"
+
+
 def test_stalled_request_is_sent_again(tool, server):
     server.play(faults.Stall(), "UploadPart")
     tool.round_trip("--stall-time", "1s")

@@ -28,6 +28,7 @@ struct call {
     struct s3_reply *reply;
     struct keys keys;   /* of the last attempt */
     int64_t signed_for; /* the clock offset of the last attempt */
+    bool was_cut_off;   /* whether the last attempt got no whole reply */
     struct retry retry;
     enum fault fault;
     struct failure reason;
@@ -80,6 +81,7 @@ static struct http_request prepare(const struct call *call)
         .headers = request->headers,
         .body = request->body,
         .body_size = request->body_size,
+        .ask_before_sending = call->was_cut_off,
         .into = request->into,
         .limit = request->limited ? request->limit : MAX_DOCUMENT,
         .stall_time = stall_time,
@@ -115,6 +117,7 @@ static int sign_and_exchange(struct call *call)
         return failure_set(&call->reason, -ENOMEM, "out of memory");
 
     int error = http_exchange(client->http, &http, &call->reply->http, &call->reason);
+    call->was_cut_off = error == -EAGAIN;
     if (error == -EAGAIN || error == -EPROTO)
         failure_set(&call->reason, error, "no answer from %s: %s", endpoint.host,
                     call->reason.text);
@@ -177,7 +180,9 @@ static int judge_error(struct call *call)
         hide_secret(message->text.data, call->keys.secret);
         hide_secret(message->text.data, call->keys.token);
     }
-    call->fault = retry_classify(status, code);
+    /* The reply to a HEAD has no document to say that a token has expired. */
+    bool may_be_expiry = status == 400 && !*code && *call->keys.token;
+    call->fault = may_be_expiry ? FAULT_EXPIRED : retry_classify(status, code);
     failure_set(&call->reason, 0, "the server answered %d%s%.60s%s%.400s%s", status,
                 *code ? " " : "", code, message ? " (" : "", xml_text(document, "Message"),
                 message ? ")" : "");

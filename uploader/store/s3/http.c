@@ -207,16 +207,17 @@ static bool append_header(struct curl_slist **list, const char *name, const char
     return longer;
 }
 
-static int list_headers(const struct http_headers *headers, struct curl_slist **list)
+static int list_headers(const struct http_request *request, struct curl_slist **list)
 {
+    const struct http_headers *headers = &request->headers;
     for (size_t i = 0; i < headers->count; i++) {
         if (strpbrk(headers->items[i].value, "\r\n"))
             return -EINVAL;
         if (!append_header(list, headers->items[i].name, headers->items[i].value))
             return -ENOMEM;
     }
-    /* "Expect: 100-continue" would cost a round trip per part. */
-    return append_header(list, "expect", "") ? 0 : -ENOMEM;
+    bool ask = request->ask_before_sending && request->body_size > 0;
+    return append_header(list, "Expect", ask ? "100-continue" : "") ? 0 : -ENOMEM;
 }
 
 static void set_connection(const struct http *http, const struct http_request *request, CURL *curl)
@@ -305,7 +306,7 @@ int http_exchange(struct http *http, const struct http_request *request, struct 
     http_reply_free(reply);
     struct curl_slist *headers = NULL;
     struct exchange exchange = {request, reply, take_handle(http), .moved_at = clock_now()};
-    exchange.error = exchange.curl ? list_headers(&request->headers, &headers) : -ENOMEM;
+    exchange.error = exchange.curl ? list_headers(request, &headers) : -ENOMEM;
     CURLcode code = CURLE_FAILED_INIT;
     if (!exchange.error) {
         set_connection(http, request, exchange.curl);

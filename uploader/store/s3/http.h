@@ -31,6 +31,9 @@ struct http_request {
     void *into;
     size_t limit;
 
+    /* Costs a round trip, but a server that refuses and hangs up mid-body is then heard. */
+    bool ask_before_sending;
+
     bool without_proxy;
     int64_t stall_time;        /* the longest wait for a connection, or for one more byte */
     const atomic_bool *cancel; /* optional */

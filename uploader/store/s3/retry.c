@@ -39,8 +39,7 @@ enum fault retry_classify(int status, const char *code)
     for (size_t i = 0; i < COUNT_OF(known_codes); i++)
         if (text_equal(code, known_codes[i].code))
             return known_codes[i].fault;
-    /* The reply to a HEAD has no document to say that a token has expired. */
-    if (status == 401 || status == 403 || (status == 400 && !*code))
+    if (status == 401 || status == 403)
         return FAULT_REFUSED;
     if (status == 501 || status == 507) /* not implemented; full */
         return FAULT_FINAL;

@@ -19,7 +19,7 @@ TEST(test_replies_are_judged_by_code_and_then_by_status)
         {400, FAULT_PASSING, "IncompleteBody"},
         {200, FAULT_PASSING, "InternalError"},
         {400, FAULT_EXPIRED, "ExpiredToken"},
-        {400, FAULT_REFUSED, ""},
+        {403, FAULT_REFUSED, ""},
         {403, FAULT_REFUSED, "SignatureDoesNotMatch"},
         {200, FAULT_FINAL, "InvalidPart"},
         {400, FAULT_FINAL, "EntityTooSmall"},
