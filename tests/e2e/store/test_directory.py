@@ -40,7 +40,7 @@ def test_store_is_private_whatever_the_umask(quietfs_s3, scratch):
 
 def test_every_object_is_synced_before_it_appears_and_the_manifest_is_last(quietfs_s3, scratch):
     require_programs("strace")
-    run("strace", "-f", "-y", "-z", "-o", scratch / "trace", "-e", "trace=fsync,/^rename",
+    run("strace", "-f", "-y", "-qq", "-o", scratch / "trace", "-e", "trace=fsync,/^rename",
         quietfs_s3, "push", "-", scratch / "store", input="data")
     synced, published = set(), []
     for line in (scratch / "trace").read_text().splitlines():

@@ -137,7 +137,8 @@ TEST(test_nothing_outside_the_store_is_reached)
     assert_int_equal(store_delete(store, "../outside/file", &why), -EINVAL);
     assert_int_equal(store_delete(store, "link/file", &why), 0);
     assert_int_equal(store_put(store, "link/new", "", 0, STORE_REPLACE, &why), -ENOTDIR);
-    assert_int_equal(store_stat(store, "fifo", &object, &why), -ENOENT);
+    assert_int_equal(store_stat(store, "fifo", &object, &why), -EINVAL);
+    assert_int_equal(store_stat(store, "link", &object, &why), -EINVAL);
     assert_int_equal(list("", STORE_RECURSIVE).count + list("link/", STORE_RECURSIVE).count, 0);
     assert_true(exists("outside/file"));
 }

@@ -166,8 +166,15 @@ static int directory_put(struct store *store, const char *key, const void *data,
     return explain_write(error, reason);
 }
 
-/* Returns a descriptor. Only a regular file is an object; O_NONBLOCK is in case of a FIFO. */
-static int open_object(struct store *store, const char *key, struct stat *status)
+/* Not -ENOENT: a backup whose manifest has become a symlink would be cleared as leftovers. */
+static int refuse_special_file(struct failure *reason)
+{
+    return failure_set(reason, -EINVAL, "it is not a regular file; put the file itself there");
+}
+
+/* Returns a descriptor. O_NONBLOCK is in case of a FIFO. */
+static int open_object(struct store *store, const char *key, struct stat *status,
+                       struct failure *reason)
 {
     AUTO_CLOSE int parent = tree_open_parent(top_of(store), key, false);
     if (parent < 0)
@@ -175,23 +182,23 @@ static int open_object(struct store *store, const char *key, struct stat *status
     AUTO_CLOSE int fd =
         openat(parent, tree_leaf(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, status) < 0)
-        return errno == ELOOP ? -ENOENT : -errno;
-    return S_ISREG(status->st_mode) ? take_fd(&fd) : -ENOENT;
+        return errno == ELOOP ? refuse_special_file(reason) : -errno;
+    return S_ISREG(status->st_mode) ? take_fd(&fd) : refuse_special_file(reason);
 }
 
 static int directory_get(struct store *store, const char *key, uint64_t offset, void *data,
-                         size_t size, struct failure *reason UNUSED)
+                         size_t size, struct failure *reason)
 {
     struct stat status;
-    AUTO_CLOSE int fd = open_object(store, key, &status);
+    AUTO_CLOSE int fd = open_object(store, key, &status, reason);
     return fd < 0 ? fd : uncached_read(fd, offset, data, size);
 }
 
 static int directory_load(struct store *store, const char *key, size_t limit, char **data,
-                          size_t *size, struct failure *reason UNUSED)
+                          size_t *size, struct failure *reason)
 {
     struct stat status = {0};
-    AUTO_CLOSE int fd = open_object(store, key, &status);
+    AUTO_CLOSE int fd = open_object(store, key, &status, reason);
     if (fd < 0)
         return fd;
     if ((uint64_t)status.st_size > limit)
@@ -214,10 +221,10 @@ static struct store_object describe_file(const char *key, const struct stat *sta
 }
 
 static int directory_stat(struct store *store, const char *key, struct store_object *object,
-                          struct failure *reason UNUSED)
+                          struct failure *reason)
 {
     struct stat status = {0};
-    AUTO_CLOSE int fd = open_object(store, key, &status);
+    AUTO_CLOSE int fd = open_object(store, key, &status, reason);
     if (fd < 0)
         return fd;
     *object = describe_file(key, &status);

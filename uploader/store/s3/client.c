@@ -180,8 +180,8 @@ static int judge_error(struct call *call)
         hide_secret(message->text.data, call->keys.secret);
         hide_secret(message->text.data, call->keys.token);
     }
-    /* The reply to a HEAD has no document to say that a token has expired. */
-    bool may_be_expiry = status == 400 && !*code && *call->keys.token;
+    /* The reply to a HEAD has no document to tell an expired token from a timeout. */
+    bool may_be_expiry = status == 400 && text_equal(call->request->method, "HEAD");
     call->fault = may_be_expiry ? FAULT_EXPIRED : retry_classify(status, code);
     failure_set(&call->reason, 0, "the server answered %d%s%.60s%s%.400s%s", status,
                 *code ? " " : "", code, message ? " (" : "", xml_text(document, "Message"),
