@@ -17,6 +17,8 @@ from .model import KIB, MIB, Settings, Unavailable
 SETTLED_SECONDS = 10.5
 SMALL_FILES = 30_000
 FILES_PER_DIRECTORY = 300
+# A cached inode takes more kernel memory than this, on any file system.
+LEAST_INODE_BYTES = 768
 # Dirty pages are flushed and dropped in steps of this size, so that making data evicts little.
 FLUSH_BYTES = 64 * MIB
 
@@ -34,10 +36,14 @@ def files_under(root: Path) -> list[Path]:
     return [Path(folder, name) for folder, _, names in os.walk(root) for name in sorted(names)]
 
 
+def sizes_under(root: Path) -> dict[Path, int]:
+    return {path: path.stat().st_size for path in files_under(root)}
+
+
 def finish(root: Path) -> int:
     """Syncs a new tree and drops it from the cache. Returns its size."""
     cache.sync_file_system(root)
-    sizes = {path: path.stat().st_size for path in files_under(root)}
+    sizes = sizes_under(root)
     cache.drop(path for path, size in sizes.items() if size)
     return sum(sizes.values())
 
@@ -99,10 +105,24 @@ def large(settings: Settings, count: int, size: int | None = None, label: str = 
                 room=count * each)
 
 
+def warn_of_warm_inodes(root: Path, count: int) -> None:
+    """Inodes that another program has cached are charged to its cgroup, and cannot be freed."""
+    home = cgroup.own()
+    if home is None:
+        return
+    with home.child() as group:
+        cgroup.call_in(group, partial(sizes_under, root))
+        if group.slab() < count * LEAST_INODE_BYTES:
+            print(f"tools/bench: another program has cached the inodes of {root}; for cold "
+                  f"figures, remove {root}.size, and the tree is made again", file=sys.stderr)
+
+
 def small(settings: Settings, count: int = SMALL_FILES, label: str = "small") -> Tree:
     """Incompressible files of about 20 KiB."""
-    return tree(settings, f"{label}-{count}", partial(write_small, count, 20 * KIB),
+    made = tree(settings, f"{label}-{count}", partial(write_small, count, 20 * KIB),
                 room=count * 24 * KIB)
+    warn_of_warm_inodes(made.root, count)
+    return made
 
 
 def empty(settings: Settings, count: int) -> Tree:

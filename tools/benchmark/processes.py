@@ -21,6 +21,7 @@ from .model import KIB, Failed, Unavailable
 Command = Sequence[str | Path]
 
 MOUNT_SECONDS = 30
+UNMOUNT_SECONDS = 5
 WATCH_SECONDS = 0.005
 
 
@@ -95,6 +96,17 @@ def run_together(commands: Sequence[Command], group: Cgroup | None, ok_exit: Col
     return seconds, printed
 
 
+def unmount(daemon: "subprocess.Popen[bytes]", mountpoint: Path) -> None:
+    subprocess.run(["fusermount3", "-uzq", mountpoint], stderr=subprocess.DEVNULL)
+    try:
+        daemon.wait(UNMOUNT_SECONDS)
+    except subprocess.TimeoutExpired:
+        # A mount namespace that somebody made meanwhile holds a copy of the mount.
+        daemon.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            daemon.wait(UNMOUNT_SECONDS)
+
+
 @contextmanager
 def mounted(daemon: Command, mountpoint: Path, group: Cgroup | None = None) -> Iterator[int]:
     """Runs a FUSE daemon that stays in the foreground, and yields its process id once it serves."""
@@ -107,11 +119,7 @@ def mounted(daemon: Command, mountpoint: Path, group: Cgroup | None = None) -> I
                 time.sleep(0.005)
             yield process.pid
         finally:
-            subprocess.run(["fusermount3", "-uzq", mountpoint], stderr=subprocess.DEVNULL)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(MOUNT_SECONDS)
-        if process.returncode != 0:
-            raise Failed(f"{daemon[0]} did not end cleanly: status {process.returncode}")
+            unmount(process, mountpoint)
 
 
 def peak_resident(pid: int) -> int:

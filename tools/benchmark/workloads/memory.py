@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from .. import cache, cgroup, data, processes
+from .. import cache, cgroup, data, processes, stripes
 from ..contenders import NATIVE, QUIETFS, SINK, dd, mirrors, worst
 from ..data import Tree
 from ..measure import Job, cold, compare, compare_jobs, preload, serving
@@ -31,6 +31,8 @@ def many_readers(settings: Settings) -> Table:
 def mirror_pages(settings: Settings, tree: Tree, job: Job) -> Sample:
     """Opening a mirror's file to count its pages would drop them. So this reads the page cache
     that is charged to the run's cgroup, with everything else that the run needs cached outside."""
+    for path in tree.files():
+        stripes.extents_of(path)  # Caches the blocks that map the file.
     cache.drop(tree.files())
     preload(tree, job)
     with cgroup.required().child() as group, serving(settings, tree, job, group) as (root, _pid):
