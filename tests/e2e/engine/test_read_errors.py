@@ -46,9 +46,10 @@ def test_blocks_after_a_bad_one_can_be_read(source, cleanup, mount):
         assert read_exactly(fd, len(original) - after) == original[after:]
 
 
-@pytest.mark.parametrize("reads", ["direct", "window"])
-def test_tar_fails_and_the_daemon_names_the_file(original, source, scratch, mount, reads):
+@pytest.mark.parametrize("reads, blocks", [("direct", 20), ("direct", 8192), ("window", 20)])
+def test_tar_fails_and_the_daemon_names_the_file(original, source, scratch, mount, reads, blocks):
+    """tar takes a read that an error cuts short for a file that shrank, which is only exit 1."""
     mirror = mount(source, f"reads={reads}")
-    tar = run("tar", "-C", mirror.path, "-cf", scratch / "backup.tar", ".", status=2)
+    tar = run("tar", "-C", mirror.path, "-b", blocks, "-cf", scratch / "tar", ".", status=2)
     assert "Input/output error" in tar.stderr
     assert any("damaged" in line for line in mirror.messages())

@@ -58,7 +58,7 @@ def test_no_arguments_is_a_usage_error(quietfs):
     (("-o", "nonsense_of_no_kind"), "nonsense_of_no_kind"),
     (("--foregruond",), "--foreground"),
     (("-o", "memory=lots"), "lots"),
-    (("-o", "memory=1M"), "2M"),
+    (("-o", "memory=1M"), "2 MiB"),
     (("-o", "memory=-5M"), "memory"),
     (("-o", "memory=99999999999999999999G"), "memory"),
     (("-o", "memory"), "memory"),
@@ -82,6 +82,11 @@ def test_operand_that_is_no_directory_is_named(quietfs, source, mountpoint, role
     line = refusal(quietfs, *operands, status=1)
     assert str(source / name) in line and cause in line.lower()
     assert mount_at(operands[1]) is None
+
+
+@pytest.mark.parametrize("over", [".", ".."])
+def test_mirror_may_not_hide_its_own_source(quietfs, source, over):
+    assert "quietfs run" in refusal(quietfs, source, source / over, status=1)
 
 
 def test_name_cannot_forge_a_line(quietfs, source, mountpoint):

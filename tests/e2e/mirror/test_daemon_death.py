@@ -84,6 +84,16 @@ def test_tar_exits_2_when_the_daemon_dies(settled, mount, reads, name, stop):
     assert status == 2
 
 
+def test_closing_a_large_file_fails_once_the_daemon_is_dead(source, mount):
+    """A large read that the death cuts short looks to tar like a file that shrank."""
+    write_random(source / "file", 2 * MIB)
+    mirror = mount(source, "reads=direct")
+    fd = os.open(mirror / "file", os.O_RDONLY)
+    mirror.stop(signal.SIGKILL)
+    with pytest.raises(OSError):
+        os.close(fd)
+
+
 def test_rsync_deletes_nothing_when_the_daemon_is_stopped(source, scratch, mount):
     require_programs("rsync")
     copy = scratch / "copy"

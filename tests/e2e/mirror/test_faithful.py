@@ -34,7 +34,8 @@ def test_backup_of_a_random_tree_equals_that_of_the_source(filesystem, mount, se
     assert through_mirror == tar_of(source, *EVERYTHING)
     assert run("rsync", "-aHAXni", "--checksum", "--delete", f"{mirror.path}/", source).stdout == ""
     assert_same_tree(source, mirror.path)
-    assert mirror.messages() == []
+    # btrfs keeps tiny files in its metadata, where there is no direct I/O, and the user is told.
+    assert len(mirror.messages()) <= (filesystem.name == "btrfs")
 
 
 def test_top_directory_has_the_attributes_of_the_source(source, mount):

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_mount_is_ready_on_return(public_quietfs, source, mountpoint, command, u
     assert (result.stdout, result.stderr) == ("", "")
     assert_same_tree(source, mountpoint)
     assert processes_naming(mountpoint)
-    wait_until(lambda: run(*unmount, mountpoint, status=None).returncode == 0, "it is unmounted")
+    run(*unmount, mountpoint)
     wait_for_the_daemon_to_end(mountpoint)
 
 
@@ -45,6 +46,27 @@ def test_relative_and_odd_paths_work_in_the_background(public_quietfs, scratch):
     (scratch / "a, b\\c=d/file").write_text("content")
     run(public_quietfs, "a, b\\c=d", "at\tthe end ", cwd=scratch)
     assert (scratch / "at\tthe end /file").read_text() == "content"
+
+
+def test_unmount_right_after_a_backup_succeeds(public_quietfs, settled, mountpoint):
+    script = '"$0" "$1" "$2"; tar -C "$2" -cf - large | wc -c; fusermount3 -u "$2"'
+    for _ in range(5):
+        run("sh", "-ec", script, public_quietfs, settled, mountpoint)
+
+
+def test_mount_works_without_standard_descriptors(public_quietfs, source, mountpoint):
+    (source / "file").write_text("content")
+    run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", public_quietfs, source, mountpoint)
+    assert (mountpoint / "file").read_text() == "content"
+
+
+def test_hangup_under_nohup_is_ignored(source, mount):
+    (source / "file").write_text("content")
+    mirror = mount(source, prefix=("nohup",))
+    mirror.process.send_signal(signal.SIGHUP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        mirror.process.wait(1.5)
+    assert (mirror / "file").read_text() == "content"
 
 
 def test_mount_is_read_only_nosuid_and_nodev(source, mount):
@@ -61,8 +83,7 @@ def test_ordinary_user_mounts_backs_up_and_unmounts(public_quietfs, source, moun
     run(*as_user(USER), public_quietfs, source, mountpoint)
     assert tar_of(mountpoint, prefix=as_user(USER)) == expected
     assert cached_bytes(source / "file") == 0
-    unmount = (*as_user(USER), "fusermount3", "-u", mountpoint)
-    wait_until(lambda: run(*unmount, status=None).returncode == 0, "it is unmounted")
+    run(*as_user(USER), "fusermount3", "-u", mountpoint)
     wait_for_the_daemon_to_end(mountpoint)
 
 

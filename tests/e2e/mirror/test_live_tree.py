@@ -164,6 +164,21 @@ def test_growing_file_has_no_false_end_in_any_way_of_reading(source, mount):
             assert read_file(mirror / "log", reader) == b"l" * size
 
 
+@pytest.mark.parametrize("reads, reader", [("direct", by_splice), ("window", by_small_read)],
+                         ids=["splice", "window"])
+def test_fills_of_a_file_that_grew_end_where_fstat_says(source, mount, reads, reader):
+    data = write_random(source / "file", 5000)
+    with opened(mount(source, f"reads={reads}") / "file") as fd:
+        assert b"".join(reader(fd)) == data
+        append(source / "file", b"more")
+        status = os.fstat(fd)
+        assert status.st_ctime_ns == (source / "file").stat().st_ctime_ns
+        try:
+            assert data + b"".join(reader(fd)) == (data + b"more")[:status.st_size]
+        except OSError as error:
+            assert error.errno == errno.ESTALE
+
+
 FATES = {
     "deleted": lambda path: path.unlink(),
     "renamed": lambda path: path.rename(path.with_name("elsewhere")),
@@ -232,9 +247,14 @@ def test_file_that_is_replaced_over_and_over_is_always_whole(source, mount):
 
     replace()
     mirror = mount(source)
+    whole = 0
     with repeating(replace):
-        for _ in range(1500):
-            assert read_file(mirror / "file") in versions
+        while whole < 1500:
+            try:
+                assert read_file(mirror / "file") in versions
+                whole += 1
+            except OSError as error:  # replaced within an open, and again within the kernel's retry
+                assert error.errno == errno.ESTALE
 
 
 @pytest.mark.sanitize

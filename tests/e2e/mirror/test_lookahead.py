@@ -96,10 +96,9 @@ def test_fetched_file_is_checked_again_at_the_first_read(settled_spare, mount):
 
 def test_unused_guesses_are_let_go(settled_spare, mount):
     mirror = mount(settled_spare)
-    for name in begin_walk(mirror, settled_spare, "small"):
-        (settled_spare / "small" / name).unlink()
-    wait_until(lambda: not any(name.endswith("(deleted)") for name in mirror.open_files()),
-               "the daemon holds no deleted file", 10)
+    begin_walk(mirror, settled_spare, "small")
+    wait_until(lambda: not any("/small/" in name for name in mirror.open_files()),
+               "the daemon holds no file of the source", 10)
 
 
 def test_live_files_are_not_fetched_before_they_are_opened(source, mount):

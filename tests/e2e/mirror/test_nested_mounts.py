@@ -71,19 +71,21 @@ def test_one_file_system_shows_them_as_empty_directories(nested, mount):
     assert sorted(path.name for path in walk(mirror.path)) == ["one", "outer", "two"]
     assert not (mirror / "one/file").exists()
     assert tar_of(mirror.path) == tar_of(nested, "--one-file-system")
-    assert mirror.messages() == []
+    assert not any("one_file_system" in line for line in mirror.messages())
 
 
 def test_later_mount_is_never_shown_as_the_directory_that_it_covers(source, cleanup, mount):
     (source / "later").mkdir()
+    (source / "later/covered").touch()
     mirror = mount(source)
-    assert os.listdir(mirror / "later") == []
+    assert os.listdir(mirror / "later") == ["covered"]
     cleanup.enter_context(tmpfs(source / "later"))
     (source / "later/file").touch()
     outwait_attributes()
-    with pytest.raises(OSError) as failure:
-        os.listdir(mirror / "later")
-    assert failure.value.errno == errno.ESTALE
+    for look, name in ((os.listdir, "later"), (os.stat, "later/covered"), (os.stat, "later/file")):
+        with pytest.raises(OSError) as failure:
+            look(mirror / name)
+        assert failure.value.errno == errno.ESTALE, name
 
 
 @pytest.mark.parametrize("propagation", ["private", "shared"])
@@ -95,9 +97,3 @@ def test_mountpoint_inside_the_source_is_an_empty_directory(source, cleanup, mou
     mirror = mount(source, mountpoint=source / "quiet", user=user)
     found = run(*(as_user(user) if user else ()), "find", mirror.path, "-printf", "%P %y\\n")
     assert sorted(found.stdout.splitlines()) == [" d", "file f", "quiet d"]
-
-
-def test_mirror_over_its_own_source_shows_the_source(source, mount):
-    (source / "file").write_text("content")
-    expected = tar_of(source)
-    assert tar_of(mount(source, mountpoint=source).path) == expected

@@ -82,31 +82,27 @@ def test_window_of_one_tar_never_feeds_old_bytes_to_the_next(settled_spare, moun
         assert tar_of(mirror.path) == tar_of(settled_spare)
 
 
-def wait_for_cached_pages(fd, at_most):
-    """Pages are dropped by another process, which a busy machine may keep waiting."""
-    wait_until(lambda: cached_bytes_of_descriptor(fd) <= at_most, "pages have been dropped", 10)
+def wait_for_no_cached_pages(fd):
+    """The kernel tells the daemon of a close only after that has returned."""
+    wait_until(lambda: cached_bytes_of_descriptor(fd) == 0, "the pages have been dropped", 10)
 
 
 @pytest.mark.parametrize("reads, reader", [
     ("window", by_small_read), ("direct", by_splice), ("direct", by_sendfile),
 ], ids=["window", "splice", "sendfile"])
-def test_pages_are_dropped_behind_the_reader_and_at_close(settled, mount, reads, reader):
+def test_pages_are_dropped_behind_the_reader_and_at_close(settled, cleanup, mount, reads, reader):
     mirror = mount(settled, f"reads={reads}")
-    with opened(mirror / "large") as observer:
-        most = 0
-        with opened(mirror / "large") as fd:
-            for _ in reader(fd):
-                most = max(most, cached_bytes_of_descriptor(observer))
-                wait_for_cached_pages(observer, 16 * MIB)
-        assert most > 0
-        wait_for_cached_pages(observer, 0)
+    with opened(mirror / "large") as fd:
+        observer = cleanup.enter_context(opened(f"/proc/self/fd/{fd}"))  # of the very same pages
+        assert 0 < max(cached_bytes_of_descriptor(observer) for _ in reader(fd)) <= 16 * MIB
+    wait_for_no_cached_pages(observer)
 
 
 def test_pages_are_dropped_behind_a_reader_that_goes_backwards(settled, mount):
     with opened(mount(settled, "reads=window") / "large") as fd:
         for offset in range(48 * MIB, 0, -64 * KIB):
             assert os.pread(fd, 64 * KIB, offset)
-            wait_for_cached_pages(fd, 16 * MIB)
+            assert cached_bytes_of_descriptor(fd) <= 16 * MIB
 
 
 def test_mapped_pages_are_dropped_at_close(settled, mount):
@@ -114,20 +110,19 @@ def test_mapped_pages_are_dropped_at_close(settled, mount):
     with opened(mirror / "large") as observer:
         with opened(mirror / "large") as fd:
             assert max(cached_bytes_of_descriptor(observer) for _ in by_mmap(fd)) > 0
-        wait_for_cached_pages(observer, 0)
+        wait_for_no_cached_pages(observer)
 
 
 def test_windows_of_many_streams_stay_within_the_memory_budget(source, cleanup, mount):
     for number in range(12):
         with open(source / str(number), "wb") as file:
             file.truncate(16 * MIB)
-    mirror = mount(source, "reads=window,memory=16M")
+    mirror = mount(source, "reads=window,memory=32M")
     streams = [cleanup.enter_context(opened(mirror / str(number))) for number in range(12)]
     for _ in range(12):
         for fd in streams:
             read_exactly(fd, MIB, 32 * KIB)
-        wait_until(lambda: sum(map(cached_bytes_of_descriptor, streams)) <= 16 * MIB,
-                   "the windows fit the budget", 10)
+        assert 0 < sum(map(cached_bytes_of_descriptor, streams)) <= 32 * MIB
 
 
 def test_shared_mapping_gives_the_right_bytes_or_is_refused(settled, mount):

@@ -55,8 +55,9 @@ def test_borg_reads_no_file_again_and_restores(tree, scratch, paths, environment
     run("borg", "create", f"{repository}::native", tree, env=environment)
     write_random(tree / "added", 3 * MIB)
     evict(*regular_files(tree))
-    read_again = run_recipe("borg", paths, env=environment).stderr.splitlines()
-    assert set(read_again) - {f"A {tree}/newest"} == {f"A {tree}/added"}
+    lines = run_recipe("borg", paths, env=environment).stderr.splitlines()
+    read = {line for line in lines if not line.startswith("quietfs: warning: ")}
+    assert read - {f"A {tree}/newest"} == {f"A {tree}/added"}
     assert cached_bytes(*regular_files(tree)) == 0
     newest = run("borg", "list", "--short", "--last=1", repository, env=environment).stdout.strip()
     (scratch / "restored").mkdir()

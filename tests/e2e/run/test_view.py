@@ -125,6 +125,13 @@ def test_destination_inside_the_source_needs_writable(quiet, source):
     quiet(*writable, source, "--", "touch", source / "new", status=1)
 
 
+def test_writable_file_stays_writable_as_it_grows_and_shrinks(quiet, source):
+    (source / "log").write_text("a long first line")
+    script = "echo a >log; echo b >>log; exec 3<log; echo c >log; echo d >>log"
+    quiet("--writable", "log", ".", "--", "sh", "-ec", script, cwd=source)
+    assert (source / "log").read_text() == "c\nd\n"
+
+
 def test_link_out_of_the_sources_gets_a_warning_that_names_the_path(quiet, source, scratch):
     (scratch / "tablespace").mkdir()
     (source / "pg_tblspc").mkdir()
@@ -174,7 +181,15 @@ def test_unprivileged_run_refuses_owners_it_cannot_show(public_quietfs, source, 
     os.chown(source / "foreign", owner, group)
     owners, messages = unprivileged_tar(public_quietfs, source, status=1)
     assert "./foreign" not in owners
-    assert "foreign" in messages and "root" in messages
+    assert "foreign" in messages and "sudo" in messages
+
+
+def test_nobody_cannot_tell_its_files_from_others_and_is_refused(public_quietfs, source):
+    give_to("nobody", source)
+    (source / "foreign").touch()
+    owner = ("stat", "--format=%u", source / "foreign")
+    result = run(*as_user("nobody"), public_quietfs, "run", source, "--", *owner, status=1)
+    assert result.stdout == "" and "sudo" in result.stderr
 
 
 def test_unprivileged_run_fails_even_if_the_command_ignores_the_refusal(public_quietfs, source):
@@ -187,4 +202,4 @@ def test_unprivileged_run_fails_even_if_the_command_ignores_the_refusal(public_q
 def test_read_error_fails_the_run_even_if_the_command_ignores_it(quiet, source, cleanup):
     cleanup.enter_context(damaged_filesystem("btrfs", source))
     careless = ("sh", "-c", "cat damaged | wc -c")
-    assert "damaged" in quiet(source, "--", *careless, cwd=source, status=1).stderr
+    assert "damaged" in quiet(source, "--", *careless, cwd=source, status=3).stderr
