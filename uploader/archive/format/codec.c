@@ -6,7 +6,7 @@
 /* Checksums are of the compressed blocks: a checksum of the contents would cost almost as much as
  * compressing them, and the page hashes cover those. */
 static const LZ4F_preferences_t preferences = {
-    .frameInfo = {.blockSizeID = LZ4F_max256KB,
+    .frameInfo = {.blockSizeID = LZ4F_max64KB,
                   .blockMode = LZ4F_blockIndependent,
                   .blockChecksumFlag = LZ4F_blockChecksumEnabled},
 };

@@ -11,7 +11,7 @@
 #define FRAME_MAX_SIZE (8 * MIB)
 
 /* Input is compressed a block at a time. docs/performance-s3.md compares the sizes. */
-#define CODEC_BLOCK_SIZE (256 * KIB)
+#define CODEC_BLOCK_SIZE (64 * KIB)
 
 /* All zeros is a fresh one. */
 struct codec {
