@@ -57,6 +57,12 @@ class Cgroup:
         time.sleep(STATISTICS_SECONDS)
         return self.page_cache()
 
+    def times_at_limit(self) -> int:
+        """How often the limit made the kernel reclaim memory."""
+        if self.is_v2:
+            return self.field("memory.events.local", "max")
+        return int((self.path / "memory.failcnt").read_text())
+
     def ran_out_of_memory(self) -> bool:
         return self.field("memory.events" if self.is_v2 else "memory.oom_control", "oom_kill") > 0
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from .. import cache, cgroup, data
-from ..contenders import NOTHING_CACHED, QUIETFS, rsync, tar, with_peers
+from ..contenders import NOTHING_CACHED, QUIETFS, rsync, tar, with_peers, worst
 from ..data import Tree
 from ..measure import Job, Readers, chill, compare_jobs, run
 from ..model import (CACHED, EVICTED, GIB, MIB, READ, SECONDS, Sample, Settings, Table, Target,
@@ -15,6 +15,7 @@ WARM_SIZE = 600 * MIB
 BACKUP_SIZE = 4 * GIB
 CONTROL_SIZE = 64 * MIB
 CONTROL = "Control lost MiB"
+RECLAIMS = "Times at 1 GiB"
 FILES = 8
 
 # The median, because some machines page out idle cache by themselves now and then.
@@ -38,7 +39,8 @@ def under_pressure(warm: Tree, control: Tree, settings: Settings, tree: Tree, jo
     with cgroup.required().child(MEMORY) as machine, machine.child() as database:
         cgroup.call_in(database, partial(warm_up, warm))
         warm_up(control)
-        return run(settings, tree, job, machine) | {EVICTED: lost(warm), CONTROL: lost(control)}
+        return run(settings, tree, job, machine) | {
+            EVICTED: lost(warm), CONTROL: lost(control), RECLAIMS: machine.times_at_limit()}
 
 
 def eviction(settings: Settings) -> Table:
@@ -73,7 +75,7 @@ def footprint(name: str, readers: Callable[[Settings], Readers]) -> Workload:
 
 WORKLOADS = (
     Workload("eviction", "a warm file of 600 MiB, and a tar of 4 GiB, in 1 GiB of memory", eviction,
-             (NOTHING_EVICTED, NOTHING_CACHED)),
+             (NOTHING_EVICTED, worst(RECLAIMS, "times that memory ran short", 0), NOTHING_CACHED)),
     footprint("tar", lambda _: tar()),
     footprint("rsync", rsync),
 )
