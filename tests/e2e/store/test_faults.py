@@ -117,6 +117,13 @@ def test_bytes_of_another_range_are_not_accepted(tool, server):
     assert rule.played
 
 
+@pytest.mark.sanitize
+def test_parallel_parts_and_ranges_survive_random_faults(tool, server, two_parts):
+    rule = server.fail_randomly(0.2, seed=1)
+    tool.round_trip(data=two_parts * 3)
+    assert rule.played
+
+
 def test_server_that_hangs_up_on_a_body_is_asked_first_the_next_time(tool, server):
     server.play(faults.drop_request, "UploadPart", times=2)  # libcurl itself repeats one
     tool.push()
