@@ -32,6 +32,6 @@ struct suggestion {
 
 void suggestion_offer(struct suggestion *suggestion, const char *candidate);
 
-/* If absolute, normalised `path` is `top` or lies beneath it, the rest of it ("" or "a/b").
+/* If normalised `path` is `top` or lies beneath it, the rest of it ("" or "a/b").
  * Otherwise NULL. */
 const char *path_beneath(const char *path, const char *top);

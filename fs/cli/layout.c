@@ -12,6 +12,7 @@
 #include "base/fdpath.h"
 #include "base/text.h"
 #include "cli/survey.h"
+#include "source/clone.h"
 #include "source/metadata.h"
 #include "source/mounts.h"
 
@@ -158,6 +159,9 @@ static int check_source(const struct planner *planner, struct source *source)
 
 static int add_source(struct planner *planner, const char *path)
 {
+    /* Planning follows symlinks in the real tree, which would move their access times. If this
+     * fails, so does the source's own clone, which says so. */
+    clone_over(path);
     struct source *source;
     int error = source_open(path, planner->settings->engine.strict, &source, planner->why);
     if (error)

@@ -6,8 +6,8 @@
 
 enum {
     BATCH = 32,
-    NOT_PLAIN = FIEMAP_EXTENT_UNKNOWN | FIEMAP_EXTENT_DELALLOC | FIEMAP_EXTENT_ENCODED |
-                FIEMAP_EXTENT_DATA_INLINE | FIEMAP_EXTENT_NOT_ALIGNED,
+    PACKED = FIEMAP_EXTENT_ENCODED | FIEMAP_EXTENT_DATA_INLINE | FIEMAP_EXTENT_NOT_ALIGNED,
+    NOT_PLAIN = PACKED | FIEMAP_EXTENT_UNKNOWN | FIEMAP_EXTENT_DELALLOC,
 };
 
 union batch {
@@ -37,14 +37,15 @@ struct extent extent_at(int fd, uint64_t offset)
     return (struct extent){first->fe_logical, first->fe_length, first->fe_physical};
 }
 
-bool extents_are_plain(int fd, uint64_t offset, uint64_t length)
+/* False too if the file system will not tell. */
+static bool none_has(int fd, uint64_t offset, uint64_t length, unsigned flags)
 {
     union batch batch;
     for (uint64_t end = offset + length; offset < end;) {
         int count = query(fd, offset, end - offset, &batch);
         for (int i = 0; i < count; i++) {
             const struct fiemap_extent *extent = &batch.map.fm_extents[i];
-            if (extent->fe_flags & NOT_PLAIN)
+            if (extent->fe_flags & flags)
                 return false;
             offset = extent->fe_logical + extent->fe_length;
         }
@@ -52,6 +53,16 @@ bool extents_are_plain(int fd, uint64_t offset, uint64_t length)
             return count >= 0;
     }
     return true;
+}
+
+bool extents_are_plain(int fd, uint64_t offset, uint64_t length)
+{
+    return none_has(fd, offset, length, NOT_PLAIN);
+}
+
+bool extents_are_packed(int fd, uint64_t offset, uint64_t length)
+{
+    return !none_has(fd, offset, length, PACKED);
 }
 
 uint64_t extent_cut(const struct extent *extent, uint64_t stripe, uint64_t offset, uint64_t end)

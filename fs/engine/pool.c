@@ -78,7 +78,10 @@ static bool map_at(char *address, int flags)
 static bool map_slab(struct pool *pool, char *address)
 {
     if (pool->huge_pages == HUGE_PAGES_HUGETLB) {
-        if (map_at(address, MAP_HUGETLB | HUGE_2MB | MAP_POPULATE))
+        /* In two steps: a mapping that failed for want of pages would leave a hole in the pool's
+         * addresses, for any other thread's mapping to land in. */
+        if (map_at(address, MAP_HUGETLB | HUGE_2MB | MAP_NORESERVE) &&
+            madvise(address, POOL_SLAB, MADV_POPULATE_WRITE) == 0)
             return true;
         message_warning_once(&pool->said_no_hugetlb,
                              "no reserved huge pages are free, so transparent ones stand in; "

@@ -123,6 +123,9 @@ ssize_t way_read(const struct transfer *transfer)
         return read_fully(transfer, RWF_DONTCACHE);
     if (file->way == WAY_BUFFERED || way_is_direct(transfer))
         return read_fully(transfer, 0);
-    int error = way_allow_caching(file);
+    /* Data that only waits for its place is in the cache already. */
+    bool caches = file->way == WAY_DROPPING ||
+                  extents_are_packed(file->fd, transfer->offset, transfer->length);
+    int error = caches ? way_allow_caching(file) : 0;
     return error ? error : read_and_drop(transfer);
 }

@@ -5,22 +5,9 @@
 #include "mirror/handle.h"
 #include "mirror/numbering.h"
 
-static int check_not_covered(struct mirror *mirror, const struct node *node)
-{
-    AUTO_FREE char *path = node_path(node, NULL, "");
-    if (!path)
-        return -ENOMEM;
-    if (mirror->settings.one_file_system || !source_is_covered(mirror->source, path))
-        return 0;
-    entry_withhold(
-        mirror, node, "",
-        "a file system was mounted there after the mirror began; start the mirror again");
-    return -ESTALE;
-}
-
 static int open_directory(struct mirror *mirror, struct node *node, struct handle **handle)
 {
-    int error = check_not_covered(mirror, node);
+    int error = entry_check_uncovered(mirror, node);
     int fd = error ? error : place_open(mirror, node, NULL);
     if (fd < 0)
         return fd;
@@ -86,7 +73,7 @@ static bool add_entry(struct page *page, struct handle *handle, size_t index)
                room) {
         /* A name that cannot be looked up is listed all the same, without attributes. */
         if (!listing_is_dot(listed))
-            entry_find(mirror, handle->node, handle->fd, listed->name, &entry);
+            entry_find(page->request, handle->node, handle->fd, listed->name, &entry);
         fuse_add_direntry_plus(page->request, at, room, listed->name, &entry, next);
     }
     page->used += size <= room ? size : 0;

@@ -78,9 +78,25 @@ bool entry_is_fenced(const struct mirror *mirror, const struct node *directory)
            directory->identity.device != mirror->root->identity.device;
 }
 
-int entry_find(struct mirror *mirror, struct node *parent, int directory, const char *name,
+int entry_check_uncovered(struct mirror *mirror, const struct node *node)
+{
+    if (!source_has_covers(mirror->source))
+        return 0;
+    AUTO_FREE char *path = node_path(node, NULL, "");
+    if (!path)
+        return -ENOMEM;
+    if (!source_is_covered(mirror->source, mirror->settings.one_file_system ? "" : path))
+        return 0;
+    entry_withhold(
+        mirror, node, "",
+        "a file system was mounted over it after the mirror began; start the mirror again");
+    return -ESTALE;
+}
+
+int entry_find(fuse_req_t request, struct node *parent, int directory, const char *name,
                struct fuse_entry_param *entry)
 {
+    struct mirror *mirror = mirror_of(request);
     struct statx attributes;
     int error = source_stat(directory, name, &attributes);
     if (error)
@@ -88,6 +104,7 @@ int entry_find(struct mirror *mirror, struct node *parent, int directory, const 
     struct sighting sighting = {
         .identity = source_identity(&attributes),
         .size = attributes.stx_size,
+        .caller = caller_of(request),
         .settled = source_is_settled(&attributes, clock_wall()),
     };
     struct stat translated;
@@ -124,9 +141,10 @@ static int find_for_dropper(struct mirror *mirror, struct fuse_entry_param *entr
     return error;
 }
 
-static int find(struct mirror *mirror, struct node *parent, const char *name,
+static int find(fuse_req_t request, struct node *parent, const char *name,
                 struct fuse_entry_param *entry)
 {
+    struct mirror *mirror = mirror_of(request);
     if (parent == mirror->root && dropper_is_named(mirror->dropper, name))
         return find_for_dropper(mirror, entry);
     if (entry_is_fenced(mirror, parent) || listing_is_dot(&(struct listing_entry){name}))
@@ -134,7 +152,7 @@ static int find(struct mirror *mirror, struct node *parent, const char *name,
     AUTO_PLACE struct place place;
     int error = place_find(mirror, parent, &place, NULL);
     if (!error)
-        error = entry_find(mirror, parent, place.fd, name, entry);
+        error = entry_find(request, parent, place.fd, name, entry);
     return error;
 }
 
@@ -142,7 +160,7 @@ void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct mirror *mirror = mirror_of(request);
     struct fuse_entry_param entry = {0};
-    int error = find(mirror, node_of(request, parent), name, &entry);
+    int error = find(request, node_of(request, parent), name, &entry);
     struct node *node = error ? NULL : node_of(request, entry.ino);
     if (error)
         fuse_reply_err(request, -error);
@@ -170,6 +188,7 @@ static struct asker describe_asker(const struct node *node, pid_t caller, const 
         is_filler |= handle->uses_fills && caller && handle->filler == caller;
     }
     return (struct asker){
+        .thread = caller,
         .is_alone = handles == 1 && is_filler && reader_is_single_threaded(caller),
         .uses_fills = via ? via->uses_fills : is_filler || (handles > 0 && all_use_fills),
         .is_reading = via,
@@ -181,7 +200,7 @@ static int tell_size(fuse_req_t request, struct node *node, const struct handle 
 {
     struct mirror *mirror = mirror_of(request);
     uint64_t size = attributes->st_size;
-    struct asker asker = {0};
+    struct asker asker = {.thread = caller_of(request)};
     node_lock(mirror->nodes, node);
     if (dropper_is_caller(mirror->dropper, caller_of(request)))
         size = node->size.latest;

@@ -56,7 +56,7 @@ static inline struct handle *handle_of(const struct fuse_file_info *info)
 /* entry.c */
 
 /* Looks `name` up in `parent`, which is open as `directory`, and counts that look-up. */
-int entry_find(struct mirror *mirror, struct node *parent, int directory, const char *name,
+int entry_find(fuse_req_t request, struct node *parent, int directory, const char *name,
                struct fuse_entry_param *entry);
 
 /* Whether the directory is shown empty because of one_file_system. */
@@ -66,6 +66,9 @@ bool entry_is_fenced(const struct mirror *mirror, const struct node *directory);
  * it is. Returns the -errno for the reader. */
 int entry_withhold(struct mirror *mirror, const struct node *node, const char *name,
                    const char *reason);
+
+/* Returns -ESTALE for what a later mount hides in the source, else 0 or another -errno. */
+int entry_check_uncovered(struct mirror *mirror, const struct node *node);
 
 void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
 void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups);

@@ -111,8 +111,12 @@ void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t siz
     if (result == 0)
         result =
             source_get_xattr(place.fd, name, value, size < sizeof(value) ? size : sizeof(value));
-    if (result > 0 && size > 0 && mirror->settings.only_own_ids &&
-        text_starts_with(name, "system.posix_acl_") && acl_names_unknown_id(value, result))
+    bool is_acl = text_starts_with(name, "system.posix_acl_");
+    /* The kernel's permission check would fail on a source that has no ACLs. */
+    if (is_acl && mirror->settings.allow_other && (result == -EOPNOTSUPP || result == -ENOSYS))
+        result = -ENODATA;
+    if (is_acl && result > 0 && size > 0 && mirror->settings.only_own_ids &&
+        acl_names_unknown_id(value, result))
         result = entry_withhold(mirror, node_of(request, id), "", FOREIGN_OWNER_ADVICE);
     reply_xattr(request, value, result, size);
 }

@@ -133,7 +133,7 @@ static bool still_serves(const struct node *node, const struct sighting *sightin
         return true;
     /* Readers of a live file get a node each, so that one's fills never fix another's size. */
     bool shared_while_live = !LIST_EMPTY(&node->handles) && !sighting->settled;
-    return !node->size.filled && !shared_while_live && sighting->size >= node->size.largest;
+    return !node->size.filled && !shared_while_live;
 }
 
 struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char *name,
@@ -156,7 +156,7 @@ struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char 
     }
     if (node) {
         node->lookups++;
-        node->size.latest = node->size.largest = sighting->size;
+        node->size = (struct told_size){sighting->size, sighting->size, sighting->caller};
     }
     pthread_mutex_unlock(&shard->lock);
     /* In time: the parent is the request's, and the node has the look-up just counted. */

@@ -38,6 +38,7 @@ struct sighting {
     uint64_t space;
     uint64_t size;
     bool settled;
+    pid_t caller;
 };
 
 /* NULL if out of memory. */
@@ -48,9 +49,9 @@ void nodes_destroy(struct nodes *nodes);
 void nodes_each(struct nodes *nodes, void (*visit)(struct node *node, void *context),
                 void *context);
 
-/* Counts one look-up of the name's node, which has been told the sighting's size. Where the old
- * node could not take that size, or might come to hold it still for another reader, this is a new
- * one. NULL if out of memory. */
+/* Counts one look-up of the name's node, which has been told the sighting's size. Where fills
+ * hold the old node's size still, or may come to for another reader, this is a new one.
+ * NULL if out of memory. */
 struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char *name,
                            const struct sighting *sighting);
 

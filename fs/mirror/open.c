@@ -77,8 +77,18 @@ static int attach(struct handle *handle, uint64_t size, uint64_t window, bool ma
     return refused ? -ESTALE : 0;
 }
 
+/* Once the last handle with fills and its pages are gone, the others get the true size again. */
 static void dropped_at_close(struct drop *drop)
 {
+    struct node *node = drop->handle->node;
+    bool still_filled = false;
+    const struct handle *other;
+    node_lock(drop->handle->mirror->nodes, node);
+    LIST_FOREACH(other, &node->handles, link)
+        still_filled |= other->uses_fills;
+    if (!still_filled && !LIST_EMPTY(&node->handles))
+        node->size.filled = node->size.padded = false;
+    node_unlock(drop->handle->mirror->nodes, node);
     handle_let_go(drop->handle);
     free(drop);
 }
@@ -116,7 +126,9 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
         return -EROFS;
     struct statx attributes;
     struct handle *handle;
-    int error = open_handle(mirror_of(request), node, &attributes, &handle);
+    int error = entry_check_uncovered(mirror_of(request), node);
+    if (!error)
+        error = open_handle(mirror_of(request), node, &attributes, &handle);
     if (error)
         return error;
     handle->opener = caller_of(request);
@@ -131,6 +143,15 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
         lookahead_note(handle->mirror->lookahead, node);
     *opened = handle;
     return 0;
+}
+
+/* Where one read(2) can span several pages or requests, a failure or a dead daemon shows as a short
+ * count. tar takes that for a file that shrank, and only a failed close makes it exit 2. A live
+ * file may grow that large, and its fcntl locks should end with the close. */
+static bool needs_flush(const struct handle *handle)
+{
+    return handle->window || handle->at_open.stx_size > STREAM_READ_MAX / 2 ||
+           !source_is_settled(&handle->at_open, clock_wall());
 }
 
 static void skip_flush(struct fuse_file_info *info)
@@ -150,9 +171,7 @@ void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
         info->keep_cache = true;
     else
         error = open_file(request, node_of(request, id), info, &handle);
-    /* A window keeps its flush. If the daemon dies, tar takes the failed read for a file that
-     * shrank, and only the failed close makes it exit 2. */
-    if (!handle || !handle->window)
+    if (!handle || !needs_flush(handle))
         skip_flush(info);
     info->direct_io = handle && !handle->window;
     info->fh = (uintptr_t)handle;
@@ -165,9 +184,10 @@ void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     (void)id;
-    if (handle_of(info))
-        locks_release_owner(handle_of(info), info->lock_owner);
-    fuse_reply_err(request, 0);
+    struct handle *handle = handle_of(info);
+    if (handle)
+        locks_release_owner(handle, info->lock_owner);
+    fuse_reply_err(request, handle && atomic_load(&handle->hid_error) ? EIO : 0);
 }
 
 void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)

@@ -12,7 +12,8 @@ struct pending_read {
     fuse_req_t request;
     struct handle *handle;
     bool is_fill;
-    bool is_last; /* a fill that reaches the end of the file */
+    bool is_last;     /* a fill that reaches the end of the file */
+    bool hides_error; /* the kernel would turn its failure into a short count */
     STAILQ_ENTRY(pending_read) link;
 };
 
@@ -30,6 +31,8 @@ static void reply(struct stream_read *read, ssize_t result, const struct iovec *
 {
     struct pending_read *pending = (struct pending_read *)read;
     if (result < 0) {
+        if (pending->hides_error)
+            atomic_store(&pending->handle->hid_error, true);
         report(pending->handle, read->offset, (int)-result);
         fuse_reply_err(pending->request, (int)-result);
     } else if (pending->is_fill && (size_t)result < read->length) {
@@ -114,6 +117,17 @@ static void begin(struct handle *handle, off_t offset)
         lookahead_note(handle->mirror->lookahead, handle->node);
 }
 
+/* A read(2) that fails after its first page or request returns what it has, and tar takes that for
+ * a file that shrank. A larger fill is only read-ahead: the kernel asks again for a page it needs.
+ */
+static bool may_hide_error(struct handle *handle, bool is_fill, size_t size)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    if (is_fill)
+        return size <= page;
+    return atomic_exchange(&handle->split_read, size > STREAM_READ_MAX - page);
+}
+
 void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
              struct fuse_file_info *info)
 {
@@ -134,6 +148,7 @@ void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
         .handle = handle,
         .is_fill = info->lock_owner == 0,
     };
+    pending->hides_error = may_hide_error(handle, pending->is_fill, size);
     if (pending->is_fill)
         begin_fill(pending);
     else

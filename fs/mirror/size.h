@@ -8,16 +8,19 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct told_size {
     uint64_t latest;
     uint64_t largest; /* replies may overtake each other, so the kernel may believe this one */
+    pid_t told_to;    /* the thread that got the latest */
     bool filled;
     bool padded; /* a fill has reached the end */
 };
 
-/* Who asks for the attributes of a node that has fills. */
+/* Who asks for a node's attributes. All but `thread` matter only if it has fills. */
 struct asker {
+    pid_t thread;
     bool is_alone;   /* the only thread that can be reading the node's pages */
     bool uses_fills; /* an old size is the price of its way of reading */
     bool is_reading; /* the kernel asks on its behalf, to find the end of the file */

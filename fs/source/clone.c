@@ -24,6 +24,15 @@ int clone_read_only(const char *path)
     return take_fd(&tree);
 }
 
+int clone_over(const char *path)
+{
+    AUTO_CLOSE int tree = clone_read_only(path);
+    if (tree < 0)
+        return tree;
+    unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS;
+    return syscall(SYS_move_mount, tree, "", AT_FDCWD, path, flags) ? -errno : 0;
+}
+
 int clone_read_only_as_anyone(const char *path)
 {
     int tree = clone_read_only(path);

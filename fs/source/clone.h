@@ -5,5 +5,8 @@
  * Needs the right to mount. */
 int clone_read_only(const char *path);
 
-/* The same for anyone: borrows that right from a user namespace, in a child process. */
+/* Mounts such a copy over `path` itself, in this mount namespace. Returns 0 or -errno. */
+int clone_over(const char *path);
+
+/* As clone_read_only, for anyone: borrows that right from a user namespace, in a child process. */
 int clone_read_only_as_anyone(const char *path);

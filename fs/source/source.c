@@ -20,7 +20,8 @@ struct source {
     int mounts_fd;
     struct mount_table mounts_at_open;
 
-    pthread_mutex_t lock; /* guards mounts_now; taken once per directory */
+    atomic_bool has_covers;
+    pthread_mutex_t lock; /* guards mounts_now */
     struct mount_table mounts_now;
 };
 
@@ -133,25 +134,38 @@ static void refresh_mounts(struct source *source)
     size_t kept = 0;
     for (size_t i = 0; i < now->count; i++) {
         struct mount_entry mount = now->entries[i];
-        mount.path = path_beneath(mount.path, source->path);
-        if (mount.path && *mount.path && !text_equal(mount.type, MIRROR_FS_TYPE) &&
+        bool above = path_beneath(source->path, mount.path);
+        mount.path = above ? "" : path_beneath(mount.path, source->path);
+        if (mount.path && !text_equal(mount.type, MIRROR_FS_TYPE) &&
             !table_has(&source->mounts_at_open, &mount))
             now->entries[kept++] = mount;
     }
     now->count = kept;
 }
 
+bool source_has_covers(struct source *source)
+{
+    struct pollfd change = {.fd = source->mounts_fd, .events = POLLPRI};
+    if (source->is_clone && poll(&change, 1, 0) > 0) {
+        pthread_mutex_lock(&source->lock);
+        atomic_store(&source->has_covers, true); /* until we know better */
+        refresh_mounts(source);
+        atomic_store(&source->has_covers, source->mounts_now.count > 0);
+        pthread_mutex_unlock(&source->lock);
+    }
+    return atomic_load(&source->has_covers);
+}
+
 bool source_is_covered(struct source *source, const char *path)
 {
-    if (!source->is_clone)
+    if (!source_has_covers(source))
         return false;
     bool covered = false;
-    struct pollfd change = {.fd = source->mounts_fd, .events = POLLPRI};
     pthread_mutex_lock(&source->lock);
-    if (poll(&change, 1, 0) > 0)
-        refresh_mounts(source);
-    for (size_t i = 0; i < source->mounts_now.count && !covered; i++)
-        covered = text_equal(source->mounts_now.entries[i].path, path);
+    for (size_t i = 0; i < source->mounts_now.count && !covered; i++) {
+        const char *cover = source->mounts_now.entries[i].path;
+        covered = !*cover || path_beneath(path, cover);
+    }
     pthread_mutex_unlock(&source->lock);
     return covered;
 }

@@ -36,8 +36,11 @@ int source_root(const struct source *source);
 /* Whether the source is a clone, which also means that later mounts never show in it. */
 bool source_is_clone(const struct source *source);
 
-/* Whether a file system was mounted on `path` (relative to the top) after the source was opened.
- * The clone still shows what that mount covers, which no backup should pass off as the tree. */
+/* Whether a file system was mounted in, on or above the source after it was opened. Cheap. */
+bool source_has_covers(struct source *source);
+
+/* Whether such a mount hides `path` (relative to the top). The clone still shows what lies under
+ * it, which no backup should pass off as the tree. */
 bool source_is_covered(struct source *source, const char *path);
 
 /* The attributes, birth time included, of one `name` in `directory`, or of `directory` itself

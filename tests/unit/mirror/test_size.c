@@ -35,6 +35,13 @@ TEST(test_a_fill_must_reach_any_size_that_the_kernel_may_believe)
     assert_int_equal(size_fill(&told, 8192, 4096), 0);
 }
 
+TEST(test_one_threads_sizes_cannot_overtake_each_other)
+{
+    struct told_size told = {5000, 5000, .told_to = 7};
+    tell(&told, &(struct asker){.thread = 7}, 10);
+    assert_int_equal(size_fill(&told, 0, 4096), 10);
+}
+
 TEST(test_a_size_never_shrinks_under_fills_and_nobody_else_gets_the_old_one)
 {
     struct told_size told = filled_to_the_end();
@@ -64,6 +71,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_without_fills_the_size_is_always_true),
         cmocka_unit_test(test_a_fill_must_reach_any_size_that_the_kernel_may_believe),
+        cmocka_unit_test(test_one_threads_sizes_cannot_overtake_each_other),
         cmocka_unit_test(test_a_size_never_shrinks_under_fills_and_nobody_else_gets_the_old_one),
         cmocka_unit_test(test_a_size_grows_only_where_no_reader_can_meet_the_padding),
         cmocka_unit_test(test_a_reader_gets_an_error_rather_than_a_false_end_of_file),
