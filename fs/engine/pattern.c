@@ -95,6 +95,9 @@ struct reach pattern_reach(const struct pattern *pattern, const struct tuning *t
     uint64_t turn = full * tuning->readers / max_u64(streams, tuning->readers);
     uint64_t room = budget / max_u64(streams, 1) / 3 * 2; /* the rest is the piece being read */
     uint64_t pace = min_u64(pattern->recent, full) * AHEAD_PER_RECENT;
+    /* Past its first stripe, only a crawling reader is worth reads that leave members idle. */
+    if (pattern->position - pattern->run_start >= tuning->stripe && pace >= tuning->stripe / 4)
+        pace = max_u64(pace, 2 * tuning->stripe);
     uint64_t ahead = min_u64(max_u64(min_u64(min_u64(turn, room), pace), PIECE_MIN), full);
     if (ahead == full)
         return (struct reach){full, tuning->read_size};

@@ -65,6 +65,15 @@ static uint64_t tar_record_size(const char *first, const char *end)
     return 0;
 }
 
+static uint64_t dd_block_size(const char *first, const char *end)
+{
+    for (const char *word = first; word < end; word = next_word(word)) {
+        if (text_starts_with(word, "bs=") || text_starts_with(word, "ibs="))
+            return first_size(strchr(word, '='), next_word(word), 1);
+    }
+    return 0;
+}
+
 bool command_suits_window(const char *words, size_t length)
 {
     static const char *const one_pass[] = {
@@ -76,6 +85,8 @@ bool command_suits_window(const char *words, size_t length)
     const char *program = basename(words);
     if (text_equal(program, "tar") || text_equal(program, "gtar"))
         return tar_record_size(next_word(words), words + length) < LARGE_READ;
+    if (text_equal(program, "dd"))
+        return dd_block_size(next_word(words), words + length) < LARGE_READ;
     for (size_t i = 0; i < COUNT_OF(one_pass); i++) {
         if (text_equal(program, one_pass[i]))
             return true;

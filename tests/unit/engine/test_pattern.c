@@ -43,7 +43,9 @@ TEST(test_streams_beyond_readers_or_the_budget_share)
 TEST(test_read_ahead_shrinks_for_a_slow_reader)
 {
     struct pattern pattern = after_reading(8 * MIB);
-    for (int i = 0; i < 100; i++)
+    pattern_rest(&pattern, 625 * MILLISECOND);
+    assert_int_equal(pattern_reach(&pattern, &RAID, 1, GIB).piece, RAID.stripe);
+    for (int i = 0; i < 40; i++)
         pattern_rest(&pattern, 10 * MILLISECOND);
     assert_int_equal(pattern_reach(&pattern, &RAID, 1, GIB).ahead, 128 * KIB);
 }

@@ -9,6 +9,8 @@ TEST(test_only_one_pass_programs_with_small_reads_get_a_window)
     assert_true(SUITS("/usr/bin/tar\0-cf\0backup.tar\0base"));
     assert_true(SUITS("sha256sum\0file"));
     assert_false(SUITS("pgbackrest\0backup"));
+    assert_true(SUITS("dd\0if=file\0bs=10k"));
+    assert_false(SUITS("dd\0if=file\0bs=1M"));
     assert_false(SUITS("guitar"));
     assert_false(command_suits_window("", 0));
 }
