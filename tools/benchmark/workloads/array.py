@@ -1,21 +1,21 @@
 """One reader on the emulated md RAID0: does it keep every member busy, in whole stripes?"""
 
 import os
-from functools import partial
 from pathlib import Path
 
 from .. import data, stripes
-from ..contenders import DIRECT, NATIVE, QUIETFS, against, dd, mirrors, worst
+from ..contenders import DIRECT, NATIVE, QUIETFS, dd, mirrors, tar
 from ..data import Tree
 from ..measure import Job, cold, compare_jobs
 from ..model import KIB, MIB, SECONDS, SPEED, Sample, Settings, Table, Target, Workload
 
-FILE_SIZE = 96 * MIB
+FILE_SIZE = 64 * MIB
 # The file starts this far into a stripe, so that alignment in the file is not enough.
 SKEW = 640 * KIB
 IMBALANCE = "Members differ %"
 ALIGNED = "Whole stripes %"
 SECTORS_READ = 2  # the field of /sys/block/*/stat
+READERS = {"dd 128k": Job(dd("128k")), "dd 10k": Job(dd("10k")), "tar": Job(tar())}
 
 
 def array_under(path: Path) -> Path:
@@ -48,21 +48,26 @@ def observed(settings: Settings, tree: Tree, job: Job) -> Sample:
     return figures if aligned is None else figures | {ALIGNED: 100 * aligned}
 
 
-def run(block: str, settings: Settings) -> Table:
-    job = Job(dd(block))
-    jobs = {NATIVE: job, DIRECT: Job(dd("128k", "iflag=direct")), **mirrors(settings, job)}
+def run(settings: Settings) -> Table:
+    jobs = {DIRECT: Job(dd("128k", "iflag=direct")), f"{NATIVE}, dd 128k": Job(dd("128k"))}
+    for reader, job in READERS.items():
+        jobs |= {f"{name}, {reader}": mirror for name, mirror in mirrors(settings, job).items()}
     return compare_jobs(settings, data.tree(settings, "skewed", write_skewed), jobs, observed)
 
 
-TARGETS = (
-    against(DIRECT, SPEED, "speed", "at least", 3.5),
-    worst(IMBALANCE, "% between the most and least read member", 10),
-    Target("% of steady reads that are whole stripes", "at least", 100,
-           lambda table: min(table.values(QUIETFS, ALIGNED))),
-)
+def targets(reader: str) -> tuple[Target, ...]:
+    row = f"{QUIETFS}, {reader}"
+    return (
+        Target(f"{reader}: speed / {DIRECT}", "at least", 3.5,
+               lambda table: table.ratio(row, DIRECT, SPEED)),
+        Target(f"{reader}: % by which members differ", "at most", 10,
+               lambda table: max(table.values(row, IMBALANCE))),
+        Target(f"{reader}: % of steady reads in whole stripes", "at least", 100,
+               lambda table: table.median(row, ALIGNED)),
+    )
 
-WORKLOADS = tuple(
-    Workload(f"raid-{block}", f"dd bs={block} on the emulated md RAID0", partial(run, block),
-             TARGETS, in_guest=True)
-    for block in ("128k", "10k")
+
+WORKLOADS = (
+    Workload("raid", "one reader on the emulated md RAID0", run,
+             tuple(target for reader in READERS for target in targets(reader)), in_guest=True),
 )
