@@ -185,7 +185,8 @@ void *pool_try_take(struct pool *pool, size_t size, enum pool_use use)
     size_t limit = use == POOL_NEEDED ? pool->count : pool_optional_budget(pool) / POOL_SLAB;
     size_t grains = grains_for(size);
     size_t recent = atomic_load_explicit(&pool->last_given, memory_order_relaxed);
-    void *buffer = take_at(pool, recent, limit, grains);
+    /* Only the lowest gap may map more, or buffers would creep through the whole budget. */
+    void *buffer = take_at(pool, recent, min_u64(limit, atomic_load(&pool->reach)), grains);
     for (size_t index = 0; !buffer && index < limit; index++)
         buffer = take_at(pool, index, limit, grains);
     return buffer;
