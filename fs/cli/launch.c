@@ -8,11 +8,13 @@
 #include <sys/prctl.h>
 
 #include "base/cleanup.h"
+#include "base/sysfile.h"
 #include "base/units.h"
 
 enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
+    NOBODY = 65534,
 };
 
 static int write_own(const char *path, const char *text)
@@ -31,9 +33,20 @@ static int enter_user_namespace(void)
            write_own("/proc/self/uid_map", users) || write_own("/proc/self/gid_map", groups);
 }
 
+/* In a user namespace, every other owner looks like this user or this group. */
+static bool is_nobody(void)
+{
+    return geteuid() == sysfile_number(NOBODY, "/proc/sys/kernel/overflowuid") ||
+           getegid() == sysfile_number(NOBODY, "/proc/sys/kernel/overflowgid");
+}
+
 int launch_enter_namespace(bool *only_own_ids, struct failure *why)
 {
     *only_own_ids = unshare(CLONE_NEWNS) != 0;
+    if (*only_own_ids && is_nobody())
+        return failure_set(why, -EPERM,
+                           "cannot run as the user or group nobody: all files would seem to be its "
+                           "own; use 'sudo quietfs run --user NAME', or a mount");
     if ((*only_own_ids && enter_user_namespace()) ||
         mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
         return failure_set(why, -errno,
