@@ -122,7 +122,9 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     sigemptyset(&endings);
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGHUP);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaddset(&endings, SIGHUP);
     sigprocmask(SIG_BLOCK, &endings, NULL);
     AUTO_CLOSE int signals = signalfd(-1, &endings, SFD_CLOEXEC);
     if (signals < 0)
