@@ -5,9 +5,9 @@ import re
 import pytest
 
 from support.commands import run
-from support.filesystems import mount_at
+from support.filesystems import mount_at, tmpfs
 from support.manual import DOCS
-from support.processes import USER, after_mounting, as_user, give_to
+from support.processes import USER, after_mounting, as_user, give_to, without
 
 pytestmark = pytest.mark.sanitize
 
@@ -100,9 +100,23 @@ def test_unreadable_source_is_refused(public_quietfs, source, mountpoint):
     assert str(source) in line and "permission denied" in line.lower()
 
 
+def test_strict_refuses_a_source_whose_access_times_would_move(quietfs, source, cleanup,
+                                                               mountpoint):
+    cleanup.enter_context(tmpfs(source, "strictatime"))
+    line = refusal(*without("open_tree"), quietfs, source, mountpoint, "-o", "strict", status=1)
+    assert "access time" in line
+
+
+def test_mirror_that_would_contain_itself_is_refused(quietfs, source, cleanup):
+    cleanup.enter_context(tmpfs(source, "noatime"))
+    (source / "inside").mkdir()
+    assert "itself" in refusal(*without("open_tree"), quietfs, source, source / "inside", status=1)
+
+
 @pytest.mark.parametrize("devices", ["true", "mknod -m 600 /dev/fuse c 10 229"],
                          ids=["missing", "forbidden"])
-def test_no_access_to_dev_fuse_gets_one_line(public_quietfs, source, mountpoint, devices):
+def test_no_access_to_dev_fuse_gets_one_line(public_quietfs, source, cleanup, mountpoint, devices):
+    cleanup.enter_context(tmpfs(source, "noatime"))  # no warning where user namespaces are off
     give_to(USER, source, mountpoint)
     own_dev = after_mounting(f"mount -t tmpfs tmpfs /dev; mknod -m 666 /dev/null c 1 3; {devices}")
     line = refusal(*own_dev, *as_user(USER), public_quietfs, source, mountpoint, status=1)

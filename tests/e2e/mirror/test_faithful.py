@@ -224,7 +224,8 @@ def test_access_times_of_the_source_never_change(source, cleanup, mount, user):
     assert [path for path in paths if path.lstat().st_atime != 1000] == []
 
 
-def test_user_who_cannot_protect_access_times_is_told_once(source, mount):
+def test_user_who_cannot_protect_access_times_is_told_once(source, cleanup, mount):
+    cleanup.enter_context(loop_filesystem("xfs", source, "strictatime"))
     for name in ("one", "two"):
         write_random(source / name, 100)
     mirror = mount(source, prefix=without("open_tree"), user=USER)

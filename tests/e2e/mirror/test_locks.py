@@ -3,6 +3,7 @@
 import fcntl
 import os
 import sqlite3
+import struct
 import subprocess
 import sys
 from contextlib import closing
@@ -60,6 +61,13 @@ def test_byte_ranges_are_locked_exactly(source, locked, mount):
         fcntl.lockf(fd, fcntl.LOCK_SH, 10, 20)
         free = [at for at in (19, 20, 29, 30) if granted(fcntl.lockf, locked, fcntl.LOCK_EX, 1, at)]
     assert free == [19, 30]
+
+
+def test_lock_in_the_source_is_reported_by_f_getlk(source, locked, mount):
+    fcntl.lockf(locked, fcntl.LOCK_EX, 10, 20)
+    with opened(mount(source) / "file") as fd:
+        answer = fcntl.fcntl(fd, fcntl.F_GETLK, struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 0, 0, 0))
+    assert struct.unpack("hhqqi4x", answer)[:4] == (fcntl.F_WRLCK, os.SEEK_SET, 20, 10)
 
 
 def waiter(path, lock):

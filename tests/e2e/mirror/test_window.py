@@ -3,12 +3,15 @@
 import errno
 import mmap
 import os
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.cache import cached_bytes, cached_bytes_of_descriptor, opened
-from support.commands import wait_until
+from support.commands import run, wait_until
 from support.mirrors import outwait_attributes
+from support.processes import USER, as_user
 from support.readers import (READERS, append, by_mmap, by_read, by_sendfile, by_small_read,
                              by_splice, overwrite, read_exactly, read_file, stalled_tar, tar_of)
 from support.trees import KIB, MIB, write_random
@@ -80,6 +83,41 @@ def test_window_of_one_tar_never_feeds_old_bytes_to_the_next(settled_spare, moun
         overwrite(settled_spare / "file", 150 * KIB, b"new" * 100 * KIB)
         outwait_attributes()
         assert tar_of(mirror.path) == tar_of(settled_spare)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("options", ["reads=auto", "reads=window,allow_other"])
+def test_many_readers_of_the_same_files_never_disturb_each_other(settled, mount, options):
+    def archive(top):
+        return zlib.crc32(tar_of(top / "small"))
+
+    def splice_all(top):
+        return [zlib.crc32(read_file(top / "small/a" / name, by_splice)) for name in names]
+
+    def reopen(top):
+        return run("sha256sum", *["small/b/000"] * 300, cwd=top).stdout
+
+    names = sorted(os.listdir(settled / "small/a"))
+    mirror = mount(settled, options)
+    readers = [archive, splice_all, reopen] * 4
+    with ThreadPoolExecutor(len(readers)) as threads:
+        results = list(threads.map(lambda reader: reader(mirror.path), readers))
+    assert results == [reader(settled) for reader in readers[:3]] * 4
+
+
+def test_ordinary_user_gets_a_window_whose_pages_are_dropped(settled, mount):
+    mirror = mount(settled, user=USER)
+    tar_of(mirror.path, "--exclude=small", prefix=as_user(USER))
+    assert mirror.replies() < 0.25 * 48 * MIB / TAR_READ
+    assert mirror.messages() == []  # a failed drop gets a warning
+
+
+def test_tar_finishes_in_a_mirror_that_was_lazily_unmounted(settled, mount):
+    mirror = mount(settled)
+    with stalled_tar(mirror.path, "large", "small") as tar:
+        run("fusermount3", "-uz", mirror.path)
+        assert tar.finish() == (0, "")
+    assert tar.archive == run("tar", "-cf", "-", "large", "small", cwd=settled, text=False).stdout
 
 
 def wait_for_no_cached_pages(fd):

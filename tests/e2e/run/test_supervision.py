@@ -111,6 +111,20 @@ def test_signal_to_the_whole_group_leaves_the_mirror_up(public_quietfs, source, 
         assert supervisor.returncode == 7
 
 
+def test_ctrl_c_on_a_terminal_reaches_only_the_command(quietfs, source, cleanup):
+    require_root()
+    keyboard, terminal = (cleanup.enter_context(open(fd, "r+b", 0)) for fd in os.openpty())
+    script = 'trap "echo interrupted" INT; echo; until read line; do :; done; ls "$0"'
+    (source / "file").touch()
+    with started("setsid", "--ctty", quietfs, "run", source, "--", "sh", "-c", script, source,
+                 stdin=terminal, stdout=subprocess.PIPE, bufsize=0) as supervisor:
+        supervisor.stdout.readline()
+        keyboard.write(b"\x03")
+        keyboard.write(b"\n")
+        assert supervisor.communicate(timeout=PATIENCE)[0] == b"interrupted\nfile\n"
+        assert supervisor.returncode == 0
+
+
 @pytest.mark.parametrize("victim", ["supervisor", "command"])
 def test_nothing_is_left_after_a_sigkill(public_quietfs, source, victim):
     with job_of(public_quietfs, source, "echo $$; read line") as (supervisor, command, daemon):

@@ -13,11 +13,11 @@ import pytest
 from support.cache import cached_bytes, evict
 from support.commands import PATIENCE, run, started
 from support.damage import damaged_filesystem
-from support.filesystems import mount_at, shared_mount, tmpfs
+from support.filesystems import loop_filesystem, mount_at, shared_mount, tmpfs
 from support.needs import require_programs, require_root
 from support.processes import USER, as_user, give_to
 from support.readers import tar_of
-from support.trees import MIB, make_random_tree, regular_files, write_random
+from support.trees import MIB, acl, make_random_tree, regular_files, write_random
 
 FILESYSTEM_OF = ("stat", "--file-system", "--format=%T")
 
@@ -101,6 +101,17 @@ def test_tar_stops_where_it_would_natively(public_quietfs, with_nested_mount, op
     assert (b"inner" in archive) == (not options)
 
 
+def test_tar_stops_at_a_btrfs_subvolume_as_it_would_natively(public_quietfs, source, cleanup):
+    cleanup.enter_context(loop_filesystem("btrfs", source))
+    (source / "directory").mkdir()
+    run("btrfs", "subvolume", "create", source / "directory/subvolume")
+    write_random(source / "directory/subvolume/inner", MIB)
+    evict(source / "directory/subvolume/inner")
+    for options in ((), ("--one-file-system",)):
+        archive = tar_of(source, *options, prefix=(public_quietfs, "run", source, "--"))
+        assert archive == tar_of(source, *options)
+
+
 def test_rsync_x_stops_where_it_would_natively(quiet, with_nested_mount, scratch):
     require_programs("rsync")
     quiet(with_nested_mount, "--", "rsync", "-ax", f"{with_nested_mount}/", scratch / "copy")
@@ -150,6 +161,14 @@ def test_user_option_runs_the_command_with_that_users_rights(quiet, source):
     assert both.stdout == "public" and "Permission denied" in both.stderr
 
 
+@pytest.mark.parametrize("user", [(), ("--user", USER)], ids=["root", "user"])
+def test_windows_work_under_run(public_quietfs, settled, user):
+    require_root()
+    archive = tar_of(settled, prefix=(public_quietfs, "run", *user, settled, "--"))
+    assert cached_bytes(*regular_files(settled)) == 0
+    assert archive == tar_of(settled)
+
+
 def test_command_that_changes_user_by_itself_can_still_read(quiet, source):
     (source / "public").write_text("public")
     assert quiet(source, "--", *as_user(USER), "cat", source / "public").stdout == "public"
@@ -190,6 +209,15 @@ def test_nobody_cannot_tell_its_files_from_others_and_is_refused(public_quietfs,
     owner = ("stat", "--format=%u", source / "foreign")
     result = run(*as_user("nobody"), public_quietfs, "run", source, "--", *owner, status=1)
     assert result.stdout == "" and "sudo" in result.stderr
+
+
+def test_unprivileged_run_refuses_an_acl_that_it_cannot_show(public_quietfs, source):
+    (source / "shared").touch()
+    give_to(USER, source)
+    os.setxattr(source / "shared", "system.posix_acl_access", acl(4321, 0o4))
+    tar = ("tar", "--acls", "-cf", "-", "shared")
+    result = run(*as_user(USER), public_quietfs, "run", ".", "--", *tar, cwd=source, status=None)
+    assert result.returncode != 0 and "sudo" in result.stderr
 
 
 def test_unprivileged_run_fails_even_if_the_command_ignores_the_refusal(public_quietfs, source):
