@@ -117,3 +117,11 @@ def test_strict_refuses_the_buffered_fallback(compressed, mount):
     assert refusal.value.errno == errno.EOPNOTSUPP
     assert cached_bytes(compressed / "one") == 0
     assert "strict" in mirror.messages()[0]
+
+
+def test_strict_reads_btrfs_data_that_is_not_yet_written_back(source, cleanup, mount):
+    cleanup.enter_context(loop_filesystem("btrfs", source))
+    data = write_random(source / "file", 3 * MIB + 1)
+    mirror = mount(source, "strict")
+    assert read_file(mirror / "file") == data
+    assert mirror.messages() == []

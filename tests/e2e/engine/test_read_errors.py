@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -18,13 +19,24 @@ def original(request, source, cleanup):
     return cleanup.enter_context(damaged_filesystem(request.param, source))
 
 
+@contextmanager
+def opened_damaged(mirror):
+    """For a reader that will meet the damage, after which the close may fail too."""
+    fd = os.open(mirror / "damaged", os.O_RDONLY)
+    try:
+        yield fd
+    finally:
+        with suppress(OSError):
+            os.close(fd)
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize("way", ["io=direct", "io=buffered", "reads=window", "threads"])
 def test_every_reader_gets_right_bytes_and_then_an_error(original, source, mount, way):
     mirror = mount(source, prefix=without("io_uring")) if way == "threads" else mount(source, way)
     for reader in READERS:
         pieces = []
-        with opened(mirror / "damaged") as fd, pytest.raises(OSError) as failure:
+        with opened_damaged(mirror) as fd, pytest.raises(OSError) as failure:
             for piece in reader(fd):
                 pieces.append(piece)
         assert failure.value.errno in (errno.EIO, errno.EFAULT), reader.__name__
@@ -38,7 +50,7 @@ def test_failed_read_ahead_does_not_fail_the_reads_before_it(original, source, m
 
 def test_blocks_after_a_bad_one_can_be_read(source, cleanup, mount):
     original = cleanup.enter_context(damaged_filesystem("btrfs", source))
-    with opened(mount(source) / "damaged") as fd:
+    with opened_damaged(mount(source)) as fd:
         read_exactly(fd, BAD_OFFSET, 4 * KIB)
         with pytest.raises(OSError):
             os.read(fd, 4 * KIB)

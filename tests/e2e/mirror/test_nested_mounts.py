@@ -88,6 +88,15 @@ def test_later_mount_is_never_shown_as_the_directory_that_it_covers(source, clea
         assert failure.value.errno == errno.ESTALE, name
 
 
+def test_source_that_is_mounted_over_later_never_looks_empty(source, cleanup, mount):
+    mirror = mount(source)
+    cleanup.enter_context(tmpfs(source))
+    (source / "file").touch()
+    with pytest.raises(OSError) as failure:
+        os.listdir(mirror.path)
+    assert failure.value.errno == errno.ESTALE
+
+
 @pytest.mark.parametrize("propagation", ["private", "shared"])
 @pytest.mark.parametrize("user", [None, USER])
 def test_mountpoint_inside_the_source_is_an_empty_directory(source, cleanup, mount, propagation,

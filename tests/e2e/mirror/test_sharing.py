@@ -8,6 +8,7 @@ import pytest
 
 from support.cache import opened
 from support.commands import run
+from support.filesystems import mounted
 from support.mirrors import outwait_attributes
 from support.needs import require_programs, require_root
 from support.processes import OTHER_USER, USER, as_user
@@ -68,6 +69,12 @@ def test_withdrawn_permission_takes_effect(settled_spare, mount):
                 acl(pwd.getpwnam(USER).pw_uid, 0))
     outwait_attributes()
     assert view(USER, mirror.path, "cat", "small/000", "small/001")[:2] == (1, "")
+
+
+def test_allow_other_works_on_a_source_without_acls(source, cleanup, mount):
+    cleanup.enter_context(mounted(source, "-t", "ramfs", "ramfs"))
+    (source / "public").write_text("content")
+    assert view(USER, mount(source, "allow_other").path, "cat", "public") == (0, "content", "")
 
 
 def test_without_allow_other_nobody_else_gets_in(source, mount):

@@ -143,6 +143,15 @@ def test_pages_are_dropped_behind_a_reader_that_goes_backwards(settled, mount):
             assert cached_bytes_of_descriptor(fd) <= 16 * MIB
 
 
+def test_reader_that_advises_sequential_access_gets_each_byte_read_once(settled, mount):
+    mirror = mount(settled, "reads=window")
+    before = mirror.bytes_read()
+    with opened(mirror / "large") as fd:
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_SEQUENTIAL)
+        assert max(cached_bytes_of_descriptor(fd) for _ in by_small_read(fd)) <= 16 * MIB
+    assert mirror.bytes_read() - before <= 1.02 * 48 * MIB
+
+
 def test_mapped_pages_are_dropped_at_close(settled, mount):
     mirror = mount(settled)
     with opened(mirror / "large") as observer:

@@ -106,7 +106,6 @@ def test_tar_stops_at_a_btrfs_subvolume_as_it_would_natively(public_quietfs, sou
     (source / "directory").mkdir()
     run("btrfs", "subvolume", "create", source / "directory/subvolume")
     write_random(source / "directory/subvolume/inner", MIB)
-    evict(source / "directory/subvolume/inner")
     for options in ((), ("--one-file-system",)):
         archive = tar_of(source, *options, prefix=(public_quietfs, "run", source, "--"))
         assert archive == tar_of(source, *options)
@@ -151,6 +150,18 @@ def test_link_out_of_the_sources_gets_a_warning_that_names_the_path(quiet, sourc
     [warning] = quiet(source, "--", *follow).stderr.splitlines()
     assert warning.startswith("quietfs: warning: ") and str(scratch / "tablespace") in warning
     assert quiet(source, scratch / "tablespace", "--", *follow).stderr == ""
+
+
+def test_looking_for_links_and_sockets_moves_no_access_time(quiet, source, cleanup):
+    cleanup.enter_context(tmpfs(source, "strictatime"))
+    (source / "directory").mkdir()
+    (source / "first").symlink_to("second")
+    (source / "second").symlink_to("directory")
+    paths = [source, *source.iterdir()]
+    for path in paths:
+        os.utime(path, (1000, 2000), follow_symlinks=False)
+    quiet(source, "--", "ls", "-lRL", source)
+    assert [path for path in paths if path.lstat().st_atime != 1000] == []
 
 
 def test_user_option_runs_the_command_with_that_users_rights(quiet, source):
