@@ -149,8 +149,11 @@ static int find(fuse_req_t request, struct node *parent, const char *name,
         return find_for_dropper(mirror, entry);
     if (entry_is_fenced(mirror, parent) || listing_is_dot(&(struct listing_entry){name}))
         return -ENOENT;
+    int error = entry_check_uncovered(mirror, parent);
+    if (error)
+        return error;
     AUTO_PLACE struct place place;
-    int error = place_find(mirror, parent, &place, NULL);
+    error = place_find(mirror, parent, &place, NULL);
     if (!error)
         error = entry_find(request, parent, place.fd, name, entry);
     return error;
