@@ -159,9 +159,6 @@ static int check_source(const struct planner *planner, struct source *source)
 
 static int add_source(struct planner *planner, const char *path)
 {
-    /* Planning follows symlinks in the real tree, which would move their access times. If this
-     * fails, so does the source's own clone, which says so. */
-    clone_over(path);
     struct source *source;
     int error = source_open(path, planner->settings->engine.strict, &source, planner->why);
     if (error)
@@ -257,6 +254,11 @@ int layout_plan(struct layout *layout, const struct arguments *sources,
                                    writable->items[i]);
     }
     layout->writable_count = layout->passage_count;
+    /* Planning follows symlinks in the real tree, which would move their access times. If this
+     * fails, so does the source's own clone, which says so. It comes before any source is opened,
+     * which would take it for a later mount. */
+    for (int i = 0; !error && i < sources->count; i++)
+        clone_over(sources->operands[i]);
     for (int i = 0; !error && i < sources->count; i++)
         error = add_source(&planner, sources->operands[i]);
     if (!error && !settings->mirror.one_file_system)

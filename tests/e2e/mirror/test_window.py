@@ -161,15 +161,15 @@ def test_mapped_pages_are_dropped_at_close(settled, mount):
 
 
 def test_windows_of_many_streams_stay_within_the_memory_budget(source, cleanup, mount):
-    for number in range(12):
+    for number in range(16):
         with open(source / str(number), "wb") as file:
             file.truncate(16 * MIB)
-    mirror = mount(source, "reads=window,memory=32M")
-    streams = [cleanup.enter_context(opened(mirror / str(number))) for number in range(12)]
+    mirror = mount(source, "reads=window,memory=64M")
+    streams = [cleanup.enter_context(opened(mirror / str(number))) for number in range(16)]
     for _ in range(12):
         for fd in streams:
             read_exactly(fd, MIB, 32 * KIB)
-        assert 0 < sum(map(cached_bytes_of_descriptor, streams)) <= 32 * MIB
+        assert 0 < sum(map(cached_bytes_of_descriptor, streams)) <= 64 * MIB
 
 
 def test_shared_mapping_gives_the_right_bytes_or_is_refused(settled, mount):
