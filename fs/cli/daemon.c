@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "engine/limit.h"
 
 /* Every file that any reader has open is a descriptor here. */
 static void raise_descriptor_limit(void)
@@ -46,6 +47,7 @@ bool daemon_finish(struct daemon *daemon, int64_t patience)
         if (poll(&ended, 1, (int)(patience / MILLISECOND)) <= 0 || eventfd_read(ended.fd, &more))
             return false;
     }
+    engine_cancel_waits(daemon->engine);
     for (struct site *site = daemon->sites; site < daemon->sites + daemon->count; site++) {
         mirror_destroy(site->mirror);
         dropper_destroy(site->dropper);

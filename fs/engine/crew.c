@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "engine/internal.h"
 #include "engine/way.h"
 
 struct crew {
@@ -33,8 +34,7 @@ static void *work(void *argument)
         STAILQ_REMOVE_HEAD(&crew->queue, link);
         crew->queued--;
         pthread_mutex_unlock(&crew->lock);
-        transfer->result = way_read(transfer);
-        transfer->done(transfer);
+        transfer_finish(transfer, way_read(transfer));
         pthread_mutex_lock(&crew->lock);
     }
     pthread_mutex_unlock(&crew->lock);

@@ -43,7 +43,7 @@ void devices_destroy(struct devices *devices)
     free(devices);
 }
 
-static struct geometry btrfs_geometry(int fd)
+static struct geometry btrfs_geometry(struct device *device, int fd)
 {
     char uuid[40] = "";
     struct btrfs_ioctl_fs_info_args info = {0};
@@ -54,6 +54,7 @@ static struct geometry btrfs_geometry(int fd)
             used += snprintf(uuid + used, sizeof(uuid) - used, "%s%02x", dash, info.fsid[i]);
         }
     }
+    snprintf(device->stack, sizeof(device->stack), SYS "/fs/btrfs/%s/devices", uuid);
     return geometry_of_btrfs(SYS, uuid);
 }
 
@@ -76,8 +77,10 @@ static void learn(const struct devices *devices, struct device *device, int fd)
     struct statfs fs;
     device->fs_type = fstatfs(fd, &fs) == 0 ? (long)fs.f_type : 0;
     bool ext4 = device->fs_type == EXT4_SUPER_MAGIC;
+    snprintf(device->stack, sizeof(device->stack), SYS "/dev/block/%u:%u", major(device->number),
+             minor(device->number));
     device->geometry = device->fs_type == BTRFS_SUPER_MAGIC
-                           ? btrfs_geometry(fd)
+                           ? btrfs_geometry(device, fd)
                            : geometry_of_device(SYS, device->number);
     device->journals_data = ext4 && ext4_journals_data(device->number);
     device->stripes_located =
@@ -108,4 +111,11 @@ struct device *devices_find(struct devices *devices, uint64_t number, int fd)
             return take_pointer(&device);
     }
     return found;
+}
+
+void devices_list_drives(struct devices *devices, struct drives *drives)
+{
+    drives->count = 0;
+    for (struct device *device = atomic_load(&devices->known); device; device = device->next)
+        drives_add(drives, device->stack);
 }

@@ -7,6 +7,7 @@
 
 #include "engine/geometry.h"
 #include "engine/machine.h"
+#include "engine/stack.h"
 #include "engine/tuning.h"
 
 struct device {
@@ -15,6 +16,7 @@ struct device {
     long fs_type;         /* statfs's magic number */
     bool journals_data;   /* ext4 with data=journal */
     bool stripes_located; /* FIEMAP plus the geometry's start is a position on the array */
+    char stack[80];       /* its top, for stack_walk */
     struct geometry geometry;
     struct tuning tuning;
     atomic_bool said_cached; /* the operator knows that its files go through the cache */
@@ -29,3 +31,6 @@ void devices_destroy(struct devices *devices);
 
 /* The device `number`, which `fd` is on. Never NULL: short of memory, it is a plain drive. */
 struct device *devices_find(struct devices *devices, uint64_t number, int fd);
+
+/* The drives under all of them, with their counters as they are now. */
+void devices_list_drives(struct devices *devices, struct drives *drives);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/arith.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "engine/internal.h"
 
@@ -25,7 +26,7 @@ static int start(struct engine *engine)
     unsigned crew_size = (unsigned)max_u64(CREWS_TOTAL / engine->lane_count, CREW_MIN);
     for (unsigned i = 0; !error && i < engine->lane_count; i++)
         error = lane_create(crew_size, &engine->said_no_ring, &engine->lanes[i]);
-    return error;
+    return error ? error : gate_create(engine, &engine->gate);
 }
 
 int engine_create(const struct engine_settings *settings, struct engine **created,
@@ -35,6 +36,7 @@ int engine_create(const struct engine_settings *settings, struct engine **create
     if (!engine)
         return failure_set(why, -ENOMEM, "cannot start reading: out of memory");
     engine->settings = *settings;
+    engine->created = clock_now();
     engine->machine = machine_detect("/sys", "/proc");
     for (size_t i = 0; i < DROP_LOCKS; i++)
         pthread_mutex_init(&engine->drop_locks[i], NULL);
@@ -64,6 +66,7 @@ void engine_destroy(struct engine *engine)
 {
     if (!engine)
         return;
+    gate_destroy(engine->gate);
     for (unsigned i = 0; engine->lanes && i < engine->lane_count; i++)
         lane_destroy(engine->lanes[i]);
     free(engine->lanes);
@@ -92,6 +95,22 @@ const struct tuning *engine_tuning(struct engine *engine, int fd)
 
 void transfer_start(struct transfer *transfer)
 {
+    if (!gate_hold(transfer->file->engine->gate, transfer))
+        transfer_dispatch(transfer);
+}
+
+void transfer_finish(struct transfer *transfer, ssize_t result)
+{
+    file_count(transfer->file, COUNT_FINISHED, 1);
+    if (result < 0)
+        file_count(transfer->file, COUNT_FAILED, 1);
+    transfer->result = result;
+    transfer->done(transfer);
+}
+
+void transfer_dispatch(struct transfer *transfer)
+{
+    file_count(transfer->file, COUNT_STARTED, 1);
     /* Open files have distinct, low descriptors, which spreads them well. */
     struct engine *engine = transfer->file->engine;
     lane_add(engine->lanes[(unsigned)transfer->file->fd % engine->lane_count], transfer);

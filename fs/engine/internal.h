@@ -7,6 +7,7 @@
 
 #include "engine/device.h"
 #include "engine/extents.h"
+#include "engine/gate.h"
 #include "engine/lane.h"
 #include "engine/machine.h"
 #include "engine/roster.h"
@@ -24,10 +25,13 @@ struct engine {
     struct roster *roster;
     struct lane **lanes;
     unsigned lane_count;
+    struct gate *gate;
+    int64_t created; /* clock_now */
 
     atomic_uint streams_ahead;              /* that hold read-ahead now */
     pthread_mutex_t drop_locks[DROP_LOCKS]; /* by inode; see way_read */
     atomic_bool said_no_ring;
+    struct meter meter;
 };
 
 enum way {
@@ -53,3 +57,12 @@ struct engine_file {
 
     char name[];
 };
+
+static inline void file_count(const struct engine_file *file, enum counter counter, uint64_t amount)
+{
+    meter_add(&file->engine->meter, (unsigned)file->fd, counter, amount);
+}
+
+/* Hands a transfer that is past the gate to its lane, which ends it with transfer_finish. */
+void transfer_dispatch(struct transfer *transfer);
+void transfer_finish(struct transfer *transfer, ssize_t result);

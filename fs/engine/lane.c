@@ -75,8 +75,8 @@ static void finish(struct lane *lane, struct transfer *transfer, int result)
         crew_add(lane->crew, transfer);
         return;
     }
-    transfer->result = result;
-    transfer->done(transfer);
+    file_count(transfer->file, COUNT_DIRECT, result > 0 ? result : 0);
+    transfer_finish(transfer, result);
 }
 
 /* Handles one completion, if there is one. */

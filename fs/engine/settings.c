@@ -1,13 +1,44 @@
 #include "engine/settings.h"
 
 #include <errno.h>
+#include <string.h>
+#include <strings.h>
 
 #include "base/arith.h"
+#include "base/units.h"
 #include "engine/pool.h"
 
 #define FIELD(name) offsetof(struct engine_settings, name)
 
+/* A lower rate is far more likely to have lost its unit than to be meant. */
+#define RATE_MIN (64 * KIB)
+
+int parse_rate(const char *text, void *field, struct failure *why)
+{
+    uint64_t *rate = field;
+    if (strcasecmp(text, "auto") == 0) {
+        *rate = RATE_AUTO;
+        return 0;
+    }
+    char size[32];
+    size_t length = strlen(text);
+    length -= length > 2 && strcasecmp(text + length - 2, "/s") == 0 ? 2 : 0;
+    snprintf(size, sizeof(size), "%.*s", (int)length, text);
+    uint64_t bytes = RATE_UNLIMITED;
+    if (strcasecmp(text, "off") != 0 && (length >= sizeof(size) || parse_size(size, &bytes)))
+        return failure_set(why, -EINVAL, "use bytes a second, such as 200M, or auto, or off");
+    if (bytes != RATE_UNLIMITED && bytes < RATE_MIN)
+        return failure_set(why, -ERANGE,
+                           "the least is 64K a second; is a unit missing, as in 200M?");
+    *rate = bytes;
+    return 0;
+}
+
 const struct option_spec engine_options[] = {
+    {"rate", OPTION_CUSTOM, FIELD(rate), "SIZE|auto|off",
+     "bytes a second; auto gives way to other I/O (default: off)", .parse = parse_rate},
+    {"cached", OPTION_CHOICE, FIELD(cached), "copy|ignore",
+     "pages that are cached already (default: copy)"},
     {"read_size", OPTION_SIZE, FIELD(read_size), "SIZE",
      "one read from the drives (default: 1M per drive)", 4 * KIB, 256 * MIB},
     {"depth", OPTION_COUNT, FIELD(depth), "N", "reads in flight for each stream (default: 4)", 1,

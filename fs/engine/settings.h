@@ -22,12 +22,23 @@ enum tuning_mode {
     TUNING_OFF,
 };
 
+enum cached_mode {
+    CACHED_COPY,
+    CACHED_IGNORE,
+};
+
+/* The rates that are not bytes a second. */
+#define RATE_UNLIMITED UINT64_C(0)
+#define RATE_AUTO UINT64_MAX
+
 /* All zeros is the default; a number left at 0 is chosen from the machine and its drives. */
 struct engine_settings {
     uint64_t read_size;
     uint64_t depth;
     uint64_t readers;
     uint64_t memory;
+    uint64_t rate;
+    enum cached_mode cached;
     enum huge_pages huge_pages;
     enum io_mode io;
     enum tuning_mode tuning;
@@ -36,6 +47,10 @@ struct engine_settings {
 
 /* Its target is a struct engine_settings. */
 extern const struct option_spec engine_options[];
+
+/* Reads "200M", "200MB/s", "auto" or "off" into the uint64_t `rate`. Returns 0, or -errno and why.
+ */
+int parse_rate(const char *text, void *rate, struct failure *why);
 
 /* Refuses settings that contradict each other. Returns 0, or -EINVAL and why. */
 int engine_settings_check(const struct engine_settings *settings, struct failure *why);

@@ -12,6 +12,9 @@
 
 #define IDLE_AFTER SECOND
 
+/* Below this, a read costs more in its round trip than in its bytes. */
+#define SMALL_READ (64 * KIB)
+
 /* One read from the drives, and then its bytes. */
 struct chunk {
     struct transfer transfer;
@@ -19,6 +22,8 @@ struct chunk {
     TAILQ_ENTRY(chunk) link;
     unsigned holders; /* the stream's list, the transfer, and each read that it serves */
     bool in_flight;
+    bool is_ahead;
+    size_t used; /* bytes that readers got */
 };
 
 TAILQ_HEAD(reads, stream_read);
@@ -60,10 +65,21 @@ static uint64_t chunk_end(const struct chunk *chunk)
     return chunk->transfer.offset + chunk->transfer.length;
 }
 
+static void count_use(const struct chunk *chunk)
+{
+    size_t got = chunk->transfer.result > 0 ? chunk->transfer.result : 0;
+    file_count(chunk->stream->file, COUNT_AHEAD_USED, min_u64(chunk->used, got));
+    file_count(chunk->stream->file, COUNT_AHEAD_WASTED, got - min_u64(chunk->used, got));
+}
+
 static void chunk_let_go(struct chunk *chunk)
 {
-    if (--chunk->holders > 0)
+    if (--chunk->holders == 1 && chunk->in_flight)
+        transfer_abandon(&chunk->transfer);
+    if (chunk->holders > 0)
         return;
+    if (chunk->is_ahead)
+        count_use(chunk);
     struct engine *engine = chunk->stream->engine;
     pool_give(engine->pool, chunk->transfer.buffer, chunk->transfer.length);
     roster_memory_returned(engine->roster);
@@ -95,6 +111,7 @@ static struct chunk *chunk_start(struct stream *stream, uint64_t offset, uint64_
         .stream = stream,
         .holders = 2,
         .in_flight = true,
+        .is_ahead = use == POOL_OPTIONAL,
     };
     atomic_fetch_add(&stream->holders, 1);
     transfer_start(&chunk->transfer);
@@ -150,9 +167,9 @@ static void read_ahead(struct stream *stream, const struct stream_read *read)
     if (stream->planned_end < read->offset)
         stream->planned_end = round_down(read->offset, stream->file->alignment);
     set_counted(stream, stream->size > stream->planned_end + tuning->read_size);
-    struct reach reach =
-        pattern_reach(&stream->pattern, tuning, atomic_load(&stream->engine->streams_ahead),
-                      pool_optional_budget(stream->engine->pool));
+    struct reach reach = pattern_reach(
+        &stream->pattern, tuning, atomic_load(&stream->engine->streams_ahead),
+        min_u64(pool_optional_budget(stream->engine->pool), gate_reach(stream->engine->gate)));
     /* Tiny reads would leave a large request in more pieces than it can hold. */
     uint64_t least = max_u64(reach.piece, read->length / (STREAM_PIECES_MAX - 4));
     while (stream->planned_end < stream->size) {
@@ -234,6 +251,19 @@ static bool advance(struct stream *stream, struct stream_read *read)
     return false;
 }
 
+static void count_served(struct stream *stream, const struct stream_read *read,
+                         const struct iovec *pieces, int count)
+{
+    size_t served = 0;
+    for (int i = 0; i < count; i++) {
+        read->chunks[i]->used += pieces[i].iov_len;
+        served += pieces[i].iov_len;
+    }
+    file_count(stream->file, COUNT_SERVED, served);
+    if (read->length < SMALL_READ && stream->size > MIB)
+        file_count(stream->file, COUNT_SERVED_SMALL, served);
+}
+
 /* Called with the lock, which it lets go of meanwhile. */
 static void answer(struct stream *stream, struct stream_read *read)
 {
@@ -243,6 +273,7 @@ static void answer(struct stream *stream, struct stream_read *read)
     ssize_t result = (ssize_t)(gather(read, pieces, &count) - read->offset);
     if (read->chunks[0]->transfer.result < 0)
         result = read->chunks[0]->transfer.result;
+    count_served(stream, read, pieces, count);
     stream->last_active = clock_now();
     pthread_mutex_unlock(&stream->lock);
     read->done(read, result, pieces, count);
@@ -350,10 +381,28 @@ static bool hold(struct member *member)
     return count > 0;
 }
 
+/* Called with the lock, which it lets go of meanwhile. */
+static void end_interrupted(struct stream *stream)
+{
+    for (struct stream_read *read = TAILQ_FIRST(&stream->waiting); read;) {
+        if (!read->is_interrupted || !read->is_interrupted(read)) {
+            read = TAILQ_NEXT(read, link);
+            continue;
+        }
+        TAILQ_REMOVE(&stream->waiting, read, link);
+        release_chunks(read);
+        pthread_mutex_unlock(&stream->lock);
+        read->done(read, -EINTR, NULL, 0);
+        pthread_mutex_lock(&stream->lock);
+        read = TAILQ_FIRST(&stream->waiting);
+    }
+}
+
 static void visit(struct member *member)
 {
     struct stream *stream = stream_of(member);
     pthread_mutex_lock(&stream->lock);
+    end_interrupted(stream);
     if (time_away(stream) > IDLE_AFTER)
         drop_ahead(stream, true);
     serve(stream);

@@ -29,6 +29,10 @@ struct stream_read {
      * are valid during the call, which may free the stream_read. */
     void (*done)(struct stream_read *read, ssize_t result, const struct iovec *pieces, int count);
 
+    /* Unless NULL, asked now and then while the read waits, with the stream's lock held. If it
+     * says yes, the read ends with -EINTR. */
+    bool (*is_interrupted)(struct stream_read *read);
+
     /* The stream's own. */
     TAILQ_ENTRY(stream_read) link;
     uint64_t end;

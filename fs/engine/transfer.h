@@ -2,6 +2,7 @@
  * may be in flight, on one file or on many. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/queue.h>
@@ -26,8 +27,18 @@ struct transfer {
 
     /* The engine's own. */
     STAILQ_ENTRY(transfer) link;
+    struct passage {
+        bool taken; /* by the gate */
+        bool abandoned;
+        size_t released;
+        unsigned slices; /* in flight */
+    } passage;
 };
 
 /* Never waits, never fails, and never calls `done` itself. The transfer, its buffer and its file
  * must stay valid until `done` is called, which may free all three. */
 void transfer_start(struct transfer *transfer);
+
+/* Says that a transfer, whose `done` has not returned, is no longer wanted. If a limit still holds
+ * it back, it soon ends with -ECANCELED. Never calls `done` itself. */
+void transfer_abandon(struct transfer *transfer);

@@ -7,6 +7,7 @@
 
 #include "base/arith.h"
 #include "base/cleanup.h"
+#include "engine/copy.h"
 #include "engine/internal.h"
 
 #ifndef RWF_DONTCACHE
@@ -39,12 +40,17 @@ int way_allow_caching(struct engine_file *file)
     return 0;
 }
 
-bool way_is_direct(const struct transfer *transfer)
+static bool bypasses_cache(const struct transfer *transfer)
 {
     const struct engine_file *file = transfer->file;
     return file->way == WAY_DIRECT ||
            (file->way == WAY_DIRECT_IF_PLAIN &&
             extents_are_plain(file->fd, transfer->offset, transfer->length));
+}
+
+bool way_is_direct(const struct transfer *transfer)
+{
+    return !copy_is_wanted(transfer) && bypasses_cache(transfer);
 }
 
 bool way_is_complete(const struct transfer *transfer, size_t got)
@@ -116,16 +122,30 @@ static ssize_t read_and_drop(const struct transfer *transfer)
     return result;
 }
 
-ssize_t way_read(const struct transfer *transfer)
+static ssize_t counted(const struct transfer *transfer, enum counter way, ssize_t result)
+{
+    file_count(transfer->file, way, result > 0 ? result : 0);
+    return result;
+}
+
+static ssize_t read_without_copying(const struct transfer *transfer)
 {
     struct engine_file *file = transfer->file;
     if (file->way == WAY_DONTCACHE)
-        return read_fully(transfer, RWF_DONTCACHE);
-    if (file->way == WAY_BUFFERED || way_is_direct(transfer))
-        return read_fully(transfer, 0);
+        return counted(transfer, COUNT_DONTCACHE, read_fully(transfer, RWF_DONTCACHE));
+    if (file->way == WAY_BUFFERED)
+        return counted(transfer, COUNT_BUFFERED, read_fully(transfer, 0));
+    if (bypasses_cache(transfer))
+        return counted(transfer, COUNT_DIRECT, read_fully(transfer, 0));
     /* Data that only waits for its place is in the cache already. */
     bool caches = file->way == WAY_DROPPING ||
                   extents_are_packed(file->fd, transfer->offset, transfer->length);
     int error = caches ? way_allow_caching(file) : 0;
-    return error ? error : read_and_drop(transfer);
+    return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer));
+}
+
+ssize_t way_read(const struct transfer *transfer)
+{
+    ssize_t result = copy_is_wanted(transfer) ? copy_read(transfer, read_without_copying) : -EAGAIN;
+    return result == -EAGAIN ? read_without_copying(transfer) : result;
 }

@@ -12,7 +12,8 @@ bool way_takes_dontcache(int fd);
  * an error: -EOPNOTSUPP. */
 int way_allow_caching(struct engine_file *file);
 
-/* Whether one direct read does the transfer and caches nothing. May wait for the file's map. */
+/* Whether one direct read does the transfer, caching nothing and passing over nothing that is to
+ * be copied from the cache. May wait for the file's map. */
 bool way_is_direct(const struct transfer *transfer);
 
 /* Whether `got` bytes from one direct read are the transfer's whole result. */

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "mirror/handle.h"
 #include "mirror/lookahead.h"
+#include "mirror/readers.h"
 #include "mirror/window.h"
 
 struct pending_read {
@@ -33,7 +34,8 @@ static void reply(struct stream_read *read, ssize_t result, const struct iovec *
     if (result < 0) {
         if (pending->hides_error)
             atomic_store(&pending->handle->hid_error, true);
-        report(pending->handle, read->offset, (int)-result);
+        if (result != -EINTR && result != -ECANCELED)
+            report(pending->handle, read->offset, (int)-result);
         fuse_reply_err(pending->request, (int)-result);
     } else if (pending->is_fill && (size_t)result < read->length) {
         fuse_reply_err(pending->request, EIO); /* the file shrank; see size.h */
@@ -42,6 +44,13 @@ static void reply(struct stream_read *read, ssize_t result, const struct iovec *
     }
     handle_let_go(pending->handle);
     free(pending);
+}
+
+/* Programs do not expect EINTR from a file, so only a signal that asks for the end cuts a read. */
+static bool is_interrupted(struct stream_read *read)
+{
+    fuse_req_t request = ((struct pending_read *)read)->request;
+    return fuse_req_interrupted(request) && reader_is_told_to_end(caller_of(request));
 }
 
 static void start_fill(struct pending_read *pending);
@@ -143,7 +152,7 @@ void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
     handle_hold(handle);
     /* The kernel names a lock owner in every read but a fill. */
     *pending = (struct pending_read){
-        .read = {.offset = offset, .length = size, .done = reply},
+        .read = {.offset = offset, .length = size, .done = reply, .is_interrupted = is_interrupted},
         .request = request,
         .handle = handle,
         .is_fill = info->lock_owner == 0,

@@ -1,6 +1,7 @@
 #include "mirror/readers.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -137,4 +138,24 @@ bool reader_is_single_threaded(pid_t thread)
     char status[4096];
     sysfile_text(status, sizeof(status), "/proc/%d/status", thread);
     return strstr(status, "\nThreads:\t1\n");
+}
+
+static uint64_t signals_after(const char *status, const char *label)
+{
+    const char *found = strstr(status, label);
+    return found ? strtoull(found + strlen(label), NULL, 16) : UINT64_MAX;
+}
+
+bool reader_is_told_to_end(pid_t thread)
+{
+    /* The kernel turns most fatal signals into SIGKILL, but not those that dump core. */
+    static const int endings[] = {SIGKILL, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGABRT, SIGXCPU};
+    char status[4096];
+    sysfile_text(status, sizeof(status), "/proc/%d/status", thread);
+    uint64_t pending = signals_after(status, "\nSigPnd:") | signals_after(status, "\nShdPnd:");
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        if (pending >> (endings[i] - 1) & 1)
+            return true;
+    }
+    return false;
 }

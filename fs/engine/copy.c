@@ -1,0 +1,230 @@
+/* Beyond the end of a file that has just been cut, a mapping shows zeros that the file never held.
+ * So a copy stands only if the size is the same after it. If the file may have been cut and grown
+ * back meanwhile, each page that a cut could have left is looked at again. */
+#include "engine/copy.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "base/fdpath.h"
+#include "base/settled.h"
+#include "engine/internal.h"
+#include "engine/residency.h"
+
+/* Reading fewer clean bytes than this again is cheaper than splitting a read around them. */
+#define RUN_MIN (64 * KIB)
+
+/* A change this long after the last one moves a change time that has fractions of a second. */
+#define STAMP_GRAIN (50 * MILLISECOND)
+
+#define BEYOND_ANY_END (INT64_C(1) << 62)
+
+enum {
+    BLOCK_MIN = 1024,
+    PAGE = 4096,
+};
+
+struct copy {
+    const struct transfer *transfer;
+    int fd;
+    size_t page;
+    uint64_t base; /* where the mapping begins in the file */
+    uint64_t end;  /* of the transfer, or of the file */
+    char *view;
+    unsigned char *cached; /* for each page of the mapping */
+    int buffered;          /* the file without O_DIRECT, once that is needed */
+};
+
+bool copy_is_wanted(const struct transfer *transfer)
+{
+    const struct engine_file *file = transfer->file;
+    long type = file->device->fs_type;
+    struct residency residency;
+    return file->engine->settings.cached == CACHED_COPY && file->way <= WAY_DIRECT_IF_PLAIN &&
+           file->alignment == PAGE &&
+           (type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC) &&
+           residency_of_range(file->fd, transfer->offset, transfer->length, &residency) == 0 &&
+           residency.cached > 0;
+}
+
+static char *place_of(const struct copy *copy, uint64_t offset)
+{
+    return (char *)copy->transfer->buffer + (offset - copy->transfer->offset);
+}
+
+static bool is_cached(const struct copy *copy, uint64_t offset)
+{
+    return copy->cached[(offset - copy->base) / copy->page] & 1;
+}
+
+/* Where the pages from `offset` on stop being all cached, or all not. */
+static uint64_t run_end(const struct copy *copy, uint64_t offset)
+{
+    uint64_t end = round_down(offset, copy->page);
+    while (end < copy->end && is_cached(copy, end) == is_cached(copy, offset))
+        end += copy->page;
+    return min_u64(end, copy->end);
+}
+
+static bool is_clean(const struct copy *copy, uint64_t start, uint64_t end)
+{
+    struct residency residency;
+    return residency_of_range(copy->fd, start, end - start, &residency) == 0 &&
+           !residency.unwritten;
+}
+
+static void forget_short_runs(struct copy *copy)
+{
+    for (uint64_t at = copy->transfer->offset, end; at < copy->end; at = end) {
+        end = run_end(copy, at);
+        bool splits_a_gap = at > copy->transfer->offset && end < copy->end;
+        if (is_cached(copy, at) && splits_a_gap && end - at < RUN_MIN && is_clean(copy, at, end))
+            memset(copy->cached + (at - copy->base) / copy->page, 0, (end - at) / copy->page);
+    }
+}
+
+/* The kernel does the copying, so a page that is gone gives an error and not SIGBUS. */
+static bool take(const struct copy *copy, uint64_t offset, size_t length, void *into)
+{
+    struct iovec from = {copy->view + (offset - copy->base), length};
+    struct iovec to = {into, length};
+    return process_vm_writev(getpid(), &from, 1, &to, 1, 0) == (ssize_t)length;
+}
+
+/* Returns the bytes copied, or -EAGAIN. */
+static ssize_t take_runs(const struct copy *copy)
+{
+    ssize_t copied = 0;
+    for (uint64_t at = copy->transfer->offset, end; at < copy->end; at = end) {
+        end = run_end(copy, at);
+        if (!is_cached(copy, at))
+            continue;
+        if (!take(copy, at, end - at, place_of(copy, at)))
+            return -EAGAIN;
+        copied += (ssize_t)(end - at);
+    }
+    return copied;
+}
+
+/* XFS zeroes the tail before the size or the change time shows a cut. A direct read beyond the end
+ * reads nothing, but waits for a cut that is under way. */
+static bool stat_after_cuts(const struct copy *copy, struct stat *now)
+{
+    if (copy->transfer->file->device->fs_type == XFS_SUPER_MAGIC &&
+        pread(copy->fd, copy->transfer->buffer, PAGE, BEYOND_ANY_END) != 0)
+        return false;
+    return fstat(copy->fd, now) == 0;
+}
+
+static int64_t change_time(const struct stat *attributes)
+{
+    return clock_join(attributes->st_ctim.tv_sec, attributes->st_ctim.tv_nsec);
+}
+
+static bool stood_still(const struct stat *before, const struct stat *after, int64_t began)
+{
+    int64_t changed = change_time(before);
+    return changed == change_time(after) &&
+           (before->st_ctim.tv_nsec ? changed <= began - STAMP_GRAIN : is_settled(changed, began));
+}
+
+/* A cut leaves zeros up to the end of a block. */
+static bool may_be_cut(const char *bytes, size_t length)
+{
+    for (size_t end = BLOCK_MIN; end < length; end += BLOCK_MIN) {
+        if (!bytes[end - 1])
+            return true;
+    }
+    return !bytes[length - 1];
+}
+
+/* Growing back dirties a page, so a clean one only has to read the same again. A dirty one is read
+ * the plain way, which knows the size. That is not for every page, because it promotes them and
+ * can start the kernel's read-ahead. */
+static bool confirm_page(struct copy *copy, uint64_t offset, size_t length)
+{
+    char again[PAGE];
+    char *bytes = place_of(copy, offset);
+    if (is_clean(copy, offset, offset + length))
+        return take(copy, offset, length, again) && memcmp(again, bytes, length) == 0 &&
+               is_clean(copy, offset, offset + length);
+    if (copy->buffered < 0) {
+        int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | (fcntl(copy->fd, F_GETFL) & O_NOATIME);
+        copy->buffered = open(fd_path(copy->fd).text, flags);
+        posix_fadvise(copy->buffered, 0, 0, POSIX_FADV_RANDOM);
+    }
+    return pread(copy->buffered, bytes, length, (off_t)offset) == (ssize_t)length;
+}
+
+static bool confirm_pages(struct copy *copy)
+{
+    for (uint64_t at = copy->transfer->offset; at < copy->end; at += PAGE) {
+        size_t length = min_u64(PAGE, copy->end - at);
+        if (!is_cached(copy, at) || !may_be_cut(place_of(copy, at), length))
+            continue;
+        /* A write that lands on a clean page meanwhile fails the first try, and leaves it dirty. */
+        bool confirmed = confirm_page(copy, at, length);
+        if (!confirmed && !confirm_page(copy, at, length))
+            return false;
+    }
+    return true;
+}
+
+/* Returns the bytes copied, or -EAGAIN. */
+static ssize_t take_cached(struct copy *copy, const struct stat *before, int64_t began)
+{
+    struct stat after;
+    forget_short_runs(copy);
+    ssize_t copied = take_runs(copy);
+    if (copied < 0 || !stat_after_cuts(copy, &after) || after.st_size < before->st_size)
+        return -EAGAIN;
+    return stood_still(before, &after, began) || confirm_pages(copy) ? copied : -EAGAIN;
+}
+
+static ssize_t read_gaps(const struct copy *copy, ssize_t (*read_gap)(const struct transfer *gap))
+{
+    const struct transfer *transfer = copy->transfer;
+    for (uint64_t at = transfer->offset, end; at < copy->end; at = end) {
+        end = run_end(copy, at);
+        if (is_cached(copy, at))
+            continue;
+        struct transfer gap = {transfer->file, place_of(copy, at), at, round_up(end - at, PAGE),
+                               end - at};
+        ssize_t result = read_gap(&gap);
+        if (result < (ssize_t)gap.expected)
+            return result < 0 ? result : -EAGAIN;
+    }
+    return (ssize_t)(copy->end - transfer->offset);
+}
+
+ssize_t copy_read(const struct transfer *transfer, ssize_t (*read_gap)(const struct transfer *gap))
+{
+    struct copy copy = {transfer, transfer->file->fd, sysconf(_SC_PAGESIZE), .buffered = -1};
+    struct stat before;
+    int64_t began = clock_wall();
+    if (fstat(copy.fd, &before) || (uint64_t)before.st_size <= transfer->offset ||
+        (before.st_uid != geteuid() && !residency_is_visible(copy.fd)))
+        return -EAGAIN;
+    copy.base = round_down(transfer->offset, copy.page);
+    copy.end = min_u64(transfer->offset + transfer->length, before.st_size);
+    size_t length = round_up(copy.end - copy.base, copy.page);
+    AUTO_FREE unsigned char *cached = copy.cached = malloc(length / copy.page);
+    copy.view = mmap(NULL, length, PROT_READ, MAP_SHARED, copy.fd, (off_t)copy.base);
+    if (copy.view == MAP_FAILED)
+        return -EAGAIN;
+    ssize_t copied = -EAGAIN;
+    if (cached && !madvise(copy.view, length, MADV_RANDOM) && !mincore(copy.view, length, cached))
+        copied = take_cached(&copy, &before, began);
+    munmap(copy.view, length);
+    close_fd(&copy.buffered);
+    ssize_t result = copied < 0 ? copied : read_gaps(&copy, read_gap);
+    if (result >= 0)
+        file_count(transfer->file, COUNT_COPIED, copied);
+    return result;
+}

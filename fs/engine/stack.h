@@ -1,0 +1,41 @@
+/* The block devices between a file system and its drives, and the drives' own counters. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    LAYER_NAME_SIZE = 32,
+    DRIVES_LISTED_MAX = 128,
+};
+
+struct layer {
+    const char *path; /* its folder in sysfs */
+    const char *name;
+    unsigned depth; /* 0 right under the file system */
+    bool is_partition;
+    bool is_drive; /* nothing lies beneath it */
+};
+
+/* Visits each layer before those beneath it. `top` is the sysfs folder of a block device, or one
+ * of links to several. If it is neither, there is nothing to visit. */
+void stack_walk(const char *top, void (*visit)(const struct layer *layer, void *context),
+                void *context);
+
+/* What everybody has asked of a drive since it appeared. */
+struct drive {
+    char name[LAYER_NAME_SIZE];
+    uint64_t bytes_read;
+    uint64_t bytes_written;
+    uint64_t requests;
+    uint64_t waited_ms; /* by all those requests together, in the queue and in the drive */
+    uint64_t busy_ms;
+};
+
+struct drives {
+    unsigned count;
+    struct drive items[DRIVES_LISTED_MAX];
+};
+
+/* Adds the drives under `top` that are not listed yet, while there is room. */
+void drives_add(struct drives *drives, const char *top);
