@@ -16,6 +16,7 @@ pytest_plugins = ["support.s3"]
 def pytest_sessionstart():
     # No mount outlives the tests, and a namespace that one worker makes pins no other's mounts.
     isolate_mounts()
+    os.environ["QUIETFS_CONFIG"] = os.devnull  # not this machine's /etc/quietfs.conf
 
 
 def built_program(name):

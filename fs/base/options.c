@@ -29,6 +29,8 @@ static int find(const struct option_table *tables, const char *name, char letter
     for (; tables->specs; tables++) {
         for (const struct option_spec *spec = tables->specs; spec->name; spec++) {
             if (letter ? spec->letter == letter : text_equal(spec->name, name)) {
+                if (tables->given)
+                    *tables->given |= UINT64_C(1) << (spec - tables->specs);
                 match->spec = spec;
                 match->field = tables->target ? (char *)tables->target + spec->offset : NULL;
                 return 0;

@@ -42,6 +42,7 @@ struct option_spec {
 struct option_table {
     const struct option_spec *specs;
     void *target;
+    uint64_t *given; /* unless NULL, gets bit N set when the table's Nth option is named */
 };
 
 /* Sets one option; `value` is NULL if none was given. Returns 0, or -errno and why. */

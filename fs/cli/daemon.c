@@ -35,8 +35,11 @@ int daemon_start(struct daemon *daemon, const struct settings *settings, struct 
     for (struct site *site = daemon->sites; !error && site < end; site++) {
         struct mirror_parts parts = {settings->mirror, site->source,      daemon->engine,
                                      site->dropper,    &site->attachment, daemon->ended_fd};
+        engine_tuning(daemon->engine, source_root(site->source)); /* so stats knows its drives */
         error = mirror_start(&parts, &site->mirror, why);
     }
+    if (!error)
+        daemon->control = control_start(daemon->listener, &daemon->role, daemon->engine);
     return error;
 }
 
@@ -47,6 +50,7 @@ bool daemon_finish(struct daemon *daemon, int64_t patience)
         if (poll(&ended, 1, (int)(patience / MILLISECOND)) <= 0 || eventfd_read(ended.fd, &more))
             return false;
     }
+    control_stop(daemon->control);
     engine_cancel_waits(daemon->engine);
     for (struct site *site = daemon->sites; site < daemon->sites + daemon->count; site++) {
         mirror_destroy(site->mirror);

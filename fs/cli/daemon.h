@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/usage.h"
+#include "control/server.h"
 #include "mirror/mirror.h"
 
 /* A source and the place where its mirror is mounted. */
@@ -15,6 +16,9 @@ struct site {
 struct daemon {
     struct site *sites; /* the caller's, with sources and attachments in place */
     size_t count;
+    int listener; /* the caller's control_listen, which the daemon takes over */
+    struct role role;
+    struct control *control;
     struct engine *engine;
     int ended_fd; /* readable once a mirror has been unmounted */
     size_t ended;

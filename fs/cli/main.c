@@ -12,8 +12,8 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } COMMANDS[] = {
-    {"mount", command_mount},
-    {"run", command_run},
+    {"mount", command_mount}, {"run", command_run},         {"stats", command_stats},
+    {"set", command_set},     {"inspect", command_inspect}, {"cached", command_cached},
 };
 
 /* Otherwise a closed stderr's number could go to /dev/fuse or to a file. */

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/daemon.h"
+#include "control/priority.h"
 
 /* A tool that goes by paths holds nothing open between two files, but is never away this long. */
 #define UNUSED_AFTER SECOND
@@ -18,11 +19,15 @@
 static const char HELP[] =
     "Usage: quietfs [mount] SOURCE MOUNTPOINT [-f] [-o OPTION,...]\n"
     "       quietfs run [-o OPTION,...] SOURCE... -- COMMAND [ARG...]\n"
+    "       quietfs stats [--json | --prometheus | --watch] [MOUNTPOINT | PID]\n"
+    "       quietfs set MOUNTPOINT | PID  rate=SIZE|auto|off | pause | resume\n"
+    "       quietfs inspect [--json | --config | --wal-g] PATH\n"
+    "       quietfs cached [--json] PATH...\n"
     "       quietfs --version\n"
     "\n"
     "Mounts a read-only mirror of the directory SOURCE. Whatever reads the mirror leaves the\n"
     "page cache and the source's access times as they were. Returns once the mount is ready;\n"
-    "'fusermount3 -u MOUNTPOINT' or 'umount MOUNTPOINT' ends it. See also 'quietfs run --help'.\n";
+    "'fusermount3 -u MOUNTPOINT' or 'umount MOUNTPOINT' ends it. Each command has a --help.\n";
 
 struct job {
     struct settings settings;
@@ -129,12 +134,18 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     AUTO_CLOSE int signals = signalfd(-1, &endings, SFD_CLOEXEC);
     if (signals < 0)
         return failure_set(why, -errno, "cannot start the daemon: %m");
+    priority_lower(&job->settings.process);
     struct site *site = &job->site;
     int error = attach_mount(source_path(site->source), job->mountpoint,
                              job->settings.mirror.allow_other, &site->attachment, why);
     if (error)
         return error;
-    struct daemon daemon = {.sites = site, .count = 1};
+    struct daemon daemon = {
+        .sites = site,
+        .count = 1,
+        .listener = control_listen(site->attachment.device),
+        .role = control_role("mount", source_path(site->source), job->mountpoint),
+    };
     error = daemon_start(&daemon, &job->settings, why);
     if (error) {
         close_fd(&site->attachment.fd);

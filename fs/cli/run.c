@@ -12,9 +12,11 @@
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/layout.h"
+#include "cli/summary.h"
+#include "control/priority.h"
 
 static const char HELP[] =
-    "Usage: quietfs run [-o OPTION,...] [--writable PATH] [--user NAME] SOURCE... -- COMMAND "
+    "Usage: quietfs run [-v] [-o OPTION,...] [--writable PATH] [--user NAME] SOURCE... -- COMMAND "
     "[ARG...]\n"
     "\n"
     "Runs COMMAND with a read-only mirror over each SOURCE, at its real path. Nothing else on the\n"
@@ -23,6 +25,7 @@ static const char HELP[] =
 
 struct job {
     struct settings settings;
+    bool verbose;
     struct option_texts writable;
     struct launch launch;
     char *directory;
@@ -44,9 +47,14 @@ static int verdict_of(const struct daemon *daemon)
 }
 
 /* The daemon's whole life. Returns its exit code. */
-static int serve(struct job *job, int lifeline)
+static int serve(struct job *job, int lifeline, int listener)
 {
-    struct daemon daemon = {.sites = job->layout.sites, .count = job->layout.site_count};
+    struct daemon daemon = {
+        .sites = job->layout.sites,
+        .count = job->layout.site_count,
+        .listener = listener,
+        .role = control_role("run", source_path(job->layout.sites->source), job->launch.command[0]),
+    };
     struct failure why;
     setsid(); /* Ctrl-C is for the command, which may still read while it winds down */
     sigprocmask(SIG_SETMASK, &job->launch.mask, NULL);
@@ -56,8 +64,11 @@ static int serve(struct job *job, int lifeline)
     }
     struct pollfd events[] = {{lifeline, POLLIN}, {daemon.ended_fd, POLLIN}};
     if (write(lifeline, "", 1) == 1 && TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 &&
-        !events[1].revents)
+        !events[1].revents) {
+        if (job->settings.mirror.keeps_tally)
+            summary_print(&daemon, job->launch.command[0]);
         return verdict_of(&daemon);
+    }
     message_error("a mirror was cut off while the command ran; do not trust what it read");
     return EXIT_FAILED;
 }
@@ -65,11 +76,12 @@ static int serve(struct job *job, int lifeline)
 static int start_daemon(struct job *job, struct failure *why)
 {
     int ends[2];
+    AUTO_CLOSE int listener = control_listen(0); /* here, so that it goes by this process's id */
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (job->daemon = fork()) < 0)
         return failure_set(why, -errno, "cannot start the daemon: %m");
     close(ends[job->daemon == 0 ? 0 : 1]);
     if (job->daemon == 0)
-        _exit(serve(job, ends[1]));
+        _exit(serve(job, ends[1], listener));
     job->lifeline = ends[0];
     /* Readers get errors, not a hang, only if the dead daemon was the last to hold these. */
     for (size_t i = 0; i < job->layout.site_count; i++)
@@ -116,6 +128,7 @@ static int prepare(struct job *job, const struct arguments *arguments, struct fa
     struct mirror_settings *mirror = &job->settings.mirror;
     mirror->allow_other = true; /* the command may change users, and nobody else gets in */
     mirror->nested_have_mirrors = true;
+    mirror->keeps_tally = job->verbose;
     job->directory = getcwd(NULL, 0);
     int error = job->launch.user ? launch_check_user(job->launch.user, why) : 0;
     if (!error)
@@ -140,6 +153,7 @@ static int supervise(struct job *job, const struct arguments *arguments)
         sigaddset(&signals, passed_on[i]);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_SETMASK, NULL, &job->launch.mask);
+    priority_lower(&job->settings.process);
     struct failure why;
     pid_t command = prepare(job, arguments, &why);
     if (command == 0) {
@@ -157,6 +171,8 @@ static int supervise(struct job *job, const struct arguments *arguments)
 int command_run(int argc, char **argv)
 {
     static const struct option_spec flags[] = {
+        {"verbose", OPTION_FLAG, offsetof(struct job, verbose), NULL,
+         "end with a summary, and any hint for more speed", .letter = 'v'},
         {"writable", OPTION_TEXTS, offsetof(struct job, writable), "PATH",
          "leave PATH, inside a source, real and writable; may be repeated"},
         {"user", OPTION_TEXT, offsetof(struct job, launch.user), "NAME",

@@ -1,28 +1,43 @@
 #include "cli/usage.h"
 
 #include "base/exit.h"
+#include "control/config.h"
+
+static int print_help(const char *help, const struct option_table *flags,
+                      const struct option_table *tables)
+{
+    printf("%s%s", help, flags->specs ? "\nFlags:\n" : "");
+    options_print_flags(flags, stdout);
+    if (tables) {
+        printf("\nOptions, as -o OPTION,...:\n");
+        options_print_settings(tables, stdout);
+    }
+    return EXIT_DONE;
+}
 
 int usage_parse(int argc, char **argv, const char *help, const struct option_table *flags,
                 struct settings *settings, struct arguments *arguments)
 {
-    *settings = (struct settings){.mirror = mirror_default_settings()};
-    const struct option_table tables[] = {
-        {engine_options, &settings->engine},
-        {mirror_options, &settings->mirror},
+    struct settings parsed = {.mirror = mirror_default_settings()};
+    uint64_t given[3] = {0};
+    const struct option_table all[] = {
+        {engine_options, &parsed.engine, &given[0]},
+        {mirror_options, &parsed.mirror, &given[1]},
+        {process_options, &parsed.process, &given[2]},
         {0},
     };
+    const struct option_table *tables = settings ? all : NULL;
     struct failure why;
-    if (options_parse_arguments(flags, tables, argc, argv, arguments, &why) ||
-        engine_settings_check(&settings->engine, &why)) {
+    int error = options_parse_arguments(flags, tables, argc, argv, arguments, &why);
+    if (!error && arguments->help)
+        return print_help(help, flags, tables);
+    if (error || (settings && config_load(parsed.process.config, tables, &why)) ||
+        engine_settings_check(&parsed.engine, &why)) {
         message_error("%s", why.text);
         return EXIT_USAGE;
     }
-    settings->mirror.guess = settings->engine.tuning == TUNING_ON;
-    if (!arguments->help)
-        return USAGE_OK;
-    printf("%s\nFlags:\n", help);
-    options_print_flags(flags, stdout);
-    printf("\nOptions, as -o OPTION,...:\n");
-    options_print_settings(tables, stdout);
-    return EXIT_DONE;
+    parsed.mirror.guess = parsed.engine.tuning == TUNING_ON;
+    if (settings)
+        *settings = parsed;
+    return USAGE_OK;
 }

@@ -1,12 +1,14 @@
-/* Command lines and help, for the commands that start a mirror. */
+/* Command lines and help. */
 #pragma once
 
+#include "control/settings.h"
 #include "engine/settings.h"
 #include "mirror/settings.h"
 
 struct settings {
     struct engine_settings engine;
     struct mirror_settings mirror;
+    struct process_settings process;
 };
 
 /* What usage_parse returns when the command should go on. */
@@ -14,7 +16,7 @@ enum {
     USAGE_OK = -1
 };
 
-/* Parses a command's flags and its -o. Otherwise prints `help` and the options, or what is wrong,
- * and returns the exit code. */
+/* Parses a command's flags and, unless `settings` is NULL, its -o and the file of defaults.
+ * Otherwise prints `help` and the options, or what is wrong, and returns the exit code. */
 int usage_parse(int argc, char **argv, const char *help, const struct option_table *flags,
                 struct settings *settings, struct arguments *arguments);

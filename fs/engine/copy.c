@@ -41,14 +41,18 @@ struct copy {
     int buffered;          /* the file without O_DIRECT, once that is needed */
 };
 
+bool copy_is_possible(const struct engine_file *file)
+{
+    long type = file->device->fs_type;
+    return file->way <= WAY_DIRECT_IF_PLAIN && file->alignment == PAGE &&
+           (type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC);
+}
+
 bool copy_is_wanted(const struct transfer *transfer)
 {
     const struct engine_file *file = transfer->file;
-    long type = file->device->fs_type;
     struct residency residency;
-    return file->engine->settings.cached == CACHED_COPY && file->way <= WAY_DIRECT_IF_PLAIN &&
-           file->alignment == PAGE &&
-           (type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC) &&
+    return file->engine->settings.cached == CACHED_COPY && copy_is_possible(file) &&
            residency_of_range(file->fd, transfer->offset, transfer->length, &residency) == 0 &&
            residency.cached > 0;
 }

@@ -7,6 +7,9 @@
 
 #include "engine/transfer.h"
 
+/* Whether the file is read directly, from a file system whose cache is known to be the truth. */
+bool copy_is_possible(const struct engine_file *file);
+
 /* Whether some of the transfer is cached, and may be copied. One cheap system call. */
 bool copy_is_wanted(const struct transfer *transfer);
 

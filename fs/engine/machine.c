@@ -63,16 +63,22 @@ static bool has_instance_store(const char *sys)
     return found;
 }
 
-static bool is_dense_nvme(const char *sys)
+bool machine_type_is_dense(const char *type)
 {
-    static const char *const families[] = {"i8g.", "i8ge.", "i7i.", "i7ie."};
-    char type[64];
-    sysfile_text(type, sizeof(type), "%s/class/dmi/id/product_name", sys);
+    static const char *const families[] = {"i8g", "i8ge", "i7i", "i7ie"};
+    size_t length = strcspn(type, ".");
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (text_starts_with(type, families[i]))
-            return has_instance_store(sys);
+        if (length == strlen(families[i]) && strncasecmp(type, families[i], length) == 0)
+            return true;
     }
     return false;
+}
+
+static bool is_dense_nvme(const char *sys)
+{
+    char type[64];
+    sysfile_text(type, sizeof(type), "%s/class/dmi/id/product_name", sys);
+    return machine_type_is_dense(type) && has_instance_store(sys);
 }
 
 static bool has_huge_pages(const char *sys, const char *proc)

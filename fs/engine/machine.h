@@ -13,3 +13,6 @@ struct machine {
 
 /* `sys` and `proc` are where those file systems are mounted. */
 struct machine machine_detect(const char *sys, const char *proc);
+
+/* Whether an EC2 instance type, such as "i8ge.12xlarge", or a family, has dense NVMe. */
+bool machine_type_is_dense(const char *type);

@@ -28,6 +28,8 @@ struct mirror {
     atomic_bool failed_reads;
     atomic_bool withheld;
     atomic_bool said_nested;
+    _Atomic uint64_t changed_files;
+    _Atomic uint64_t windowed_bytes;
 };
 
 static inline struct mirror *mirror_of(fuse_req_t request)

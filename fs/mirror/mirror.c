@@ -188,3 +188,9 @@ bool mirror_has_withheld(struct mirror *mirror)
 {
     return atomic_load(&mirror->withheld);
 }
+
+struct tally mirror_tally(struct mirror *mirror)
+{
+    return (struct tally){atomic_load(&mirror->changed_files),
+                          atomic_load(&mirror->windowed_bytes)};
+}

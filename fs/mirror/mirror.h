@@ -33,3 +33,11 @@ bool mirror_has_failed_reads(struct mirror *mirror);
 
 /* Whether a reader was refused something that a faithful mirror would have given. */
 bool mirror_has_withheld(struct mirror *mirror);
+
+/* Of the files that have been closed, with the setting keeps_tally. */
+struct tally {
+    uint64_t changed_files;  /* between their open and their close */
+    uint64_t windowed_bytes; /* the sizes of those that got a window for their small reads */
+};
+
+struct tally mirror_tally(struct mirror *mirror);

@@ -181,19 +181,37 @@ void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
         close_file(handle);
 }
 
+/* At the flush where there is one: the release may come after `run` has summed up. */
+static void tally(struct handle *handle)
+{
+    struct mirror *mirror = handle->mirror;
+    struct statx now;
+    if (!mirror->settings.keeps_tally || !atomic_load(&handle->begun) ||
+        atomic_exchange(&handle->tallied, true))
+        return;
+    if (source_stat(handle->fd, "", &now) == 0 && !source_is_unchanged(&handle->at_open, &now))
+        atomic_fetch_add(&mirror->changed_files, 1);
+    if (handle->window && mirror->settings.reads == READS_AUTO && handle->at_open.stx_size > MIB)
+        atomic_fetch_add(&mirror->windowed_bytes, handle->at_open.stx_size);
+}
+
 void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     (void)id;
     struct handle *handle = handle_of(info);
-    if (handle)
+    if (handle) {
         locks_release_owner(handle, info->lock_owner);
+        tally(handle);
+    }
     fuse_reply_err(request, handle && atomic_load(&handle->hid_error) ? EIO : 0);
 }
 
 void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     (void)id;
-    if (handle_of(info))
+    if (handle_of(info)) {
+        tally(handle_of(info));
         close_file(handle_of(info));
+    }
     fuse_reply_err(request, 0);
 }

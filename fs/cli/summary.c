@@ -1,0 +1,53 @@
+#include "cli/summary.h"
+
+#include <inttypes.h>
+
+#include "base/arith.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "engine/figures.h"
+
+/* Less is over before a flag could matter. */
+#define WORTH_A_HINT (16 * MIB)
+
+static const char *flag_for(const char *program)
+{
+    const char *name = basename(program);
+    if (text_equal(name, "tar") || text_equal(name, "bsdtar"))
+        return "give tar -b 2048";
+    return text_equal(name, "dd") ? "give dd bs=1M" : "have it read 1 MiB at a time (tar: -b 2048)";
+}
+
+static void print_hints(const struct figures *figures, uint64_t windowed, const char *program)
+{
+    const uint64_t *counts = figures->counts;
+    uint64_t small = max_u64(counts[COUNT_SERVED_SMALL], windowed);
+    if (small >= WORTH_A_HINT && small > counts[COUNT_SERVED] / 2)
+        message_notice("hint: %s read large files in small pieces; for more speed and less CPU, %s",
+                       program, flag_for(program));
+    uint64_t wasted = counts[COUNT_AHEAD_WASTED];
+    if (wasted >= WORTH_A_HINT && wasted > counts[COUNT_SERVED] / 4)
+        message_notice("hint: %s was read ahead in vain; -o tuning=off guesses less",
+                       format_size(wasted).text);
+}
+
+void summary_print(const struct daemon *daemon, const char *program)
+{
+    struct figures figures;
+    struct tally all = {0};
+    engine_figures(daemon->engine, &figures);
+    for (size_t i = 0; i < daemon->count; i++) {
+        struct tally tally = mirror_tally(daemon->sites[i].mirror);
+        all.changed_files += tally.changed_files;
+        all.windowed_bytes += tally.windowed_bytes;
+    }
+    double seconds = (double)figures.age / SECOND;
+    uint64_t served = figures.counts[COUNT_SERVED];
+    message_notice(
+        "served %s in %.1f s (%s/s), throttled for %.1f s; files that changed while "
+        "open: %" PRIu64 "; read errors: %" PRIu64,
+        format_size(served).text, seconds, format_size((uint64_t)((double)served / seconds)).text,
+        (double)figures.limit.throttled / SECOND, all.changed_files, figures.counts[COUNT_FAILED]);
+    print_hints(&figures, all.windowed_bytes, program);
+}

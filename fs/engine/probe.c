@@ -1,0 +1,101 @@
+#include "engine/probe.h"
+
+#include <liburing.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "base/sysfile.h"
+#include "engine/copy.h"
+#include "engine/internal.h"
+#include "engine/residency.h"
+#include "engine/way.h"
+
+#define SAMPLE (128 * KIB)
+
+struct file_system_probe probe_file_system(int fd)
+{
+    struct file_system_probe probe = {.geometry.drives = 1};
+    struct engine_settings settings = {0};
+    struct machine machine = {.cpus = 1};
+    struct stat attributes;
+    struct devices *devices = devices_create(&settings, &machine);
+    if (devices && fstat(fd, &attributes) == 0) {
+        const struct device *device = devices_find(devices, attributes.st_dev, fd);
+        probe.geometry = device->geometry;
+        snprintf(probe.stack, sizeof(probe.stack), "%s", device->stack);
+    }
+    devices_destroy(devices);
+    return probe;
+}
+
+static int try_reading(struct engine_file *file, struct file_probe *probe)
+{
+    AUTO_FREE void *buffer = aligned_alloc(SAMPLE, SAMPLE);
+    if (!buffer)
+        return -ENOMEM;
+    memset(buffer, 0, SAMPLE);
+    ssize_t result = way_read(&(struct transfer){file, buffer, 0, SAMPLE});
+    struct residency residency;
+    *probe = (struct file_probe){
+        .in_memory = file->way == WAY_BUFFERED,
+        .is_direct =
+            file->way <= WAY_DIRECT_IF_PLAIN && !meter_total(&file->engine->meter, COUNT_DROPPING),
+        .takes_dontcache = file->way == WAY_DONTCACHE,
+        .can_copy = copy_is_possible(file) && !residency_of_range(file->fd, 0, SAMPLE, &residency),
+    };
+    return result < 0 ? (int)result : 0;
+}
+
+int probe_file(int fd, const char *name, struct file_probe *probe)
+{
+    struct engine_settings settings = {.memory = POOL_SLAB, .huge_pages = HUGE_PAGES_OFF};
+    struct engine *engine;
+    struct engine_file *file;
+    struct failure why;
+    int error = engine_create(&settings, &engine, &why);
+    if (error)
+        return error;
+    error = engine_file_open(engine, fd, name, &file);
+    if (!error) {
+        error = try_reading(file, probe);
+        engine_file_close(file);
+    }
+    engine_destroy(engine);
+    return error;
+}
+
+int probe_ring(void)
+{
+    struct io_uring ring;
+    int result = io_uring_queue_init(1, &ring, 0);
+    if (result)
+        return result;
+    io_uring_prep_nop(io_uring_get_sqe(&ring));
+    result = io_uring_submit_and_wait(&ring, 1);
+    io_uring_queue_exit(&ring);
+    return result < 0 ? result : 0;
+}
+
+static uint64_t own_kib_on(const char *label)
+{
+    char text[4096];
+    sysfile_text(text, sizeof(text), "/proc/self/smaps_rollup");
+    const char *found = strstr(text, label);
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+bool probe_huge_pages(enum huge_pages huge_pages)
+{
+    const char *label = huge_pages == HUGE_PAGES_HUGETLB ? "Private_Hugetlb:" : "AnonHugePages:";
+    struct pool *pool = pool_create(POOL_SLAB, huge_pages);
+    if (!pool)
+        return false;
+    uint64_t before = own_kib_on(label);
+    void *buffer = pool_try_take(pool, SAMPLE, POOL_NEEDED);
+    bool is_huge = own_kib_on(label) > before;
+    if (buffer)
+        pool_give(pool, buffer, SAMPLE);
+    pool_destroy(pool);
+    return is_huge;
+}

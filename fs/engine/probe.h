@@ -1,0 +1,31 @@
+/* Tries out what the engine relies on, for `inspect`. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "engine/geometry.h"
+#include "engine/settings.h"
+
+struct file_system_probe {
+    struct geometry geometry;
+    char stack[80]; /* its top, for stack_walk */
+};
+
+/* `fd` is any descriptor on the file system. */
+struct file_system_probe probe_file_system(int fd);
+
+struct file_probe {
+    bool in_memory; /* as on tmpfs, where there is no cache to spare */
+    bool is_direct;
+    bool takes_dontcache;
+    bool can_copy; /* its cached pages */
+};
+
+/* Reads the start of the regular file `fd` as the engine would. Returns 0 or -errno. */
+int probe_file(int fd, const char *name, struct file_probe *probe);
+
+/* Whether a ring can be set up and used. Returns 0 or -errno. */
+int probe_ring(void);
+
+/* Whether a buffer of the pool really lands on a huge page. */
+bool probe_huge_pages(enum huge_pages huge_pages);
