@@ -109,12 +109,10 @@ static uint64_t first_grains(size_t grains)
     return grains >= GRAINS ? ALL_GRAINS : (UINT64_C(1) << grains) - 1;
 }
 
-/* Takes the first `grains` of a slab that is wholly free. */
-static bool claim_empty(struct pool *pool, size_t index, size_t grains)
+/* For the holder of all its grains. */
+static bool make_resident(struct pool *pool, size_t index)
 {
     struct slab *slab = &pool->slabs[index];
-    if (!claim_all(slab))
-        return false;
     if (!slab->resident && map_slab(pool, pool->base + index * POOL_SLAB)) {
         slab->resident = true;
         atomic_fetch_add(&pool->resident, POOL_SLAB);
@@ -122,9 +120,7 @@ static bool claim_empty(struct pool *pool, size_t index, size_t grains)
         while (reach <= index && !atomic_compare_exchange_weak(&pool->reach, &reach, index + 1))
             ;
     }
-    bool usable = slab->resident;
-    atomic_store(&slab->taken, usable ? first_grains(grains) : 0);
-    return usable;
+    return slab->resident;
 }
 
 /* The lowest position of `grains` clear bits in a row, or -1. */
@@ -151,6 +147,22 @@ static void release(struct pool *pool, size_t first_grain, size_t grains)
     }
 }
 
+/* Takes `grains` from the start of slabs that are wholly free. All are claimed before any is
+ * mapped: that is slow, and two threads would leapfrog each other through the whole budget. */
+static bool claim_empty(struct pool *pool, size_t first, size_t grains)
+{
+    size_t wanted = round_up(grains, GRAINS) / GRAINS;
+    size_t held = 0;
+    while (held < wanted && claim_all(&pool->slabs[first + held]))
+        held++;
+    bool usable = held == wanted;
+    for (size_t i = 0; usable && i < held; i++)
+        usable = make_resident(pool, first + i);
+    size_t kept = usable ? grains : 0;
+    release(pool, first * GRAINS + kept, held * GRAINS - kept);
+    return usable;
+}
+
 /* Takes a buffer that begins in slab `index` and ends before slab `limit`. */
 static void *take_at(struct pool *pool, size_t index, size_t limit, size_t grains)
 {
@@ -166,13 +178,7 @@ static void *take_at(struct pool *pool, size_t index, size_t limit, size_t grain
                                          taken | first_grains(grains) << gap))
             return start + (size_t)gap * POOL_GRAIN;
     }
-    for (size_t held = 0; held < grains; held += GRAINS) {
-        if (!claim_empty(pool, index + held / GRAINS, grains - held)) {
-            release(pool, index * GRAINS, held);
-            return NULL;
-        }
-    }
-    return start;
+    return claim_empty(pool, index, grains) ? start : NULL;
 }
 
 static size_t grains_for(size_t size)
@@ -185,8 +191,7 @@ void *pool_try_take(struct pool *pool, size_t size, enum pool_use use)
     size_t limit = use == POOL_NEEDED ? pool->count : pool_optional_budget(pool) / POOL_SLAB;
     size_t grains = grains_for(size);
     size_t recent = atomic_load_explicit(&pool->last_given, memory_order_relaxed);
-    /* Only the lowest gap may map more, or buffers would creep through the whole budget. */
-    void *buffer = take_at(pool, recent, min_u64(limit, atomic_load(&pool->reach)), grains);
+    void *buffer = take_at(pool, recent, limit, grains);
     for (size_t index = 0; !buffer && index < limit; index++)
         buffer = take_at(pool, index, limit, grains);
     return buffer;

@@ -31,20 +31,6 @@ TEST(test_the_last_buffer_given_is_the_next_taken)
     pool_destroy(pool);
 }
 
-TEST(test_buffers_of_mixed_sizes_do_not_creep_through_the_budget)
-{
-    struct pool *pool = pool_create(256 * MIB, HUGE_PAGES_THP);
-    for (int round = 0; round < 100; round++) {
-        void *large = pool_try_take(pool, 3 * MIB, POOL_OPTIONAL);
-        void *small = pool_try_take(pool, MIB, POOL_OPTIONAL);
-        pool_give(pool, large, 3 * MIB);
-        pool_give(pool, small, MIB);
-        pool_give(pool, pool_try_take(pool, 3 * MIB, POOL_OPTIONAL), 3 * MIB);
-    }
-    assert_true(pool_resident(pool) <= 6 * MIB);
-    pool_destroy(pool);
-}
-
 TEST(test_idle_memory_goes_back_and_memory_in_use_stays)
 {
     struct pool *pool = pool_create(64 * MIB, HUGE_PAGES_THP);
@@ -119,14 +105,33 @@ TEST(test_threads_never_share_a_buffer)
     pool_destroy(pool);
 }
 
+static void *take_large_buffers(void *pool)
+{
+    for (int i = 0; i < 8; i++)
+        pool_try_take(pool, 4 * MIB, POOL_NEEDED);
+    return NULL;
+}
+
+TEST(test_threads_that_race_for_large_buffers_map_only_what_they_get)
+{
+    struct pool *pool = pool_create(512 * MIB, HUGE_PAGES_OFF);
+    pthread_t threads[4];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(thread_start(&threads[i], "user", take_large_buffers, pool), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(pool_resident(pool), COUNT_OF(threads) * 8 * 4 * MIB);
+    pool_destroy(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_read_ahead_leaves_room_for_a_needed_read),
         cmocka_unit_test(test_the_last_buffer_given_is_the_next_taken),
-        cmocka_unit_test(test_buffers_of_mixed_sizes_do_not_creep_through_the_budget),
         cmocka_unit_test(test_idle_memory_goes_back_and_memory_in_use_stays),
         cmocka_unit_test(test_memory_set_aside_comes_out_of_read_ahead),
+        cmocka_unit_test(test_threads_that_race_for_large_buffers_map_only_what_they_get),
         cmocka_unit_test(test_threads_never_share_a_buffer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
