@@ -19,7 +19,7 @@ enum {
 static int start(struct engine *engine)
 {
     engine->devices = devices_create(&engine->settings, &engine->machine);
-    engine->lane_count = (unsigned)clamp_u64(engine->machine.cpus / 2, 1, LANES_MAX);
+    engine->lane_count = (unsigned)clamp_u64(engine->machine.cpus, 1, LANES_MAX);
     engine->lanes = calloc(engine->lane_count, sizeof(struct lane *));
     int error =
         engine->devices && engine->lanes ? roster_create(engine->pool, &engine->roster) : -ENOMEM;
