@@ -32,7 +32,7 @@ static int find(const struct option_table *tables, const char *name, char letter
                 if (tables->given)
                     *tables->given |= UINT64_C(1) << (spec - tables->specs);
                 match->spec = spec;
-                match->field = tables->target ? (char *)tables->target + spec->offset : NULL;
+                match->field = (char *)tables->target + spec->offset;
                 return 0;
             }
             suggestion_offer(&nearest, spec->name);

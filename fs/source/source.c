@@ -58,7 +58,8 @@ static int prepare(struct source *source, const char *path, bool strict, struct 
     source->path = realpath(path, NULL);
     if (source->path)
         source->root = open(source->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (source->root < 0 || faccessat(AT_FDCWD, source->path, R_OK | X_OK, AT_EACCESS))
+    if (!source->path || source->root < 0 ||
+        faccessat(AT_FDCWD, source->path, R_OK | X_OK, AT_EACCESS))
         return failure_set(why, -errno,
                            "cannot open the source %s: %m; name a directory that you "
                            "can read",
