@@ -47,7 +47,7 @@ first_available() {
             return
         fi
     done
-    die "this release has no package $1; quietfs needs Debian 12, Ubuntu 22.04 or later"
+    die "this release has no package $1; tools/packages.txt is written for Debian 12 and later"
 }
 
 as_root() {
