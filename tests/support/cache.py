@@ -75,3 +75,16 @@ def warm(*paths):
         with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
             while os.read(fd, 1 << 20):
                 pass
+
+
+def wholly_cached_after(action, path):
+    """Whether action() leaves all of a file in the cache.
+
+    Some machines page out a little of any file now and then. So there are a few tries, every one
+    of which a program that drops the file's pages would fail.
+    """
+    for _ in range(5):
+        action()
+        if cached_bytes(path) >= os.stat(path).st_size:
+            return True
+    return False

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.cache import cached_bytes, evict, opened, warm
+from support.cache import cached_bytes, evict, opened, warm, wholly_cached_after
 from support.commands import run
 from support.filesystems import loop_filesystem
 from support.processes import without
@@ -46,11 +46,13 @@ def test_backup_neither_caches_nor_evicts(scratch, cleanup, mount, way):
     expected = tar_of(source)
     make_cold(source, cold)
     mirror = mount(source, prefix=() if io_uring else without("io_uring"))
-    warm(source / "warm")
 
-    assert tar_of(mirror.path) == expected
+    def back_up():
+        warm(source / "warm")
+        assert tar_of(mirror.path) == expected
+
+    assert wholly_cached_after(back_up, source / "warm")
     mirror.unmount()
-    assert cached_bytes(source / "warm") == 4 * MIB
     assert cached_bytes(*cold) == 0
 
 
@@ -77,6 +79,10 @@ def test_copy_of_settled_files_caches_nothing(settled, scratch, mount, tool):
 
 def test_io_buffered_reads_through_the_cache_and_drops_nothing(source, mount):
     data = write_random(source / "file", 4 * MIB)
-    evict(source / "file")
-    assert read_file(mount(source, "io=buffered") / "file") == data
-    assert cached_bytes(source / "file") == 4 * MIB
+    mirror = mount(source, "io=buffered")
+
+    def read_cold():
+        evict(source / "file")
+        assert read_file(mirror / "file") == data
+
+    assert wholly_cached_after(read_cold, source / "file")

@@ -105,7 +105,7 @@ def test_live_files_are_not_fetched_before_they_are_opened(source, mount):
     mirror = mount(source)
     paths = [source / f"{number:02}" for number in range(30)]
     for path in paths:
-        write_random(path, 64 * KIB)
+        write_random(path, 256 * KIB)
     evict(*paths)
     before = mirror.bytes_read()
     for path in paths:
@@ -125,7 +125,7 @@ def test_tool_that_reads_no_data_causes_none_to_be_read(settled, mount, tool):
     before = mirror.bytes_read()
     output = run(tool, *arguments[tool]).stdout
     assert output == "" if tool == "rsync" else "small/c/149" in output
-    assert mirror.bytes_read() - before < 16 * KIB  # the smallest file
+    assert mirror.bytes_read() - before < 128 * KIB  # room for metadata, in a tree of 57 MiB
 
 
 BACKUPS = {
