@@ -41,6 +41,14 @@ struct copy {
     int buffered;          /* the file without O_DIRECT, once that is needed */
 };
 
+/* The parts of a transfer that are not cached. The last holder ends the transfer. */
+struct gaps {
+    struct transfer *whole;
+    atomic_size_t holders; /* each gap, and the thread that starts them */
+    size_t count;
+    struct transfer items[];
+};
+
 bool copy_is_possible(const struct engine_file *file)
 {
     long type = file->device->fs_type;
@@ -52,7 +60,8 @@ bool copy_is_wanted(const struct transfer *transfer)
 {
     const struct engine_file *file = transfer->file;
     struct residency residency;
-    return file->engine->settings.cached == CACHED_COPY && copy_is_possible(file) &&
+    return file->engine->settings.cached == CACHED_COPY && !transfer->is_gap &&
+           copy_is_possible(file) &&
            residency_of_range(file->fd, transfer->offset, transfer->length, &residency) == 0 &&
            residency.cached > 0;
 }
@@ -191,44 +200,80 @@ static ssize_t take_cached(struct copy *copy, const struct stat *before, int64_t
     return stood_still(before, &after, began) || confirm_pages(copy) ? copied : -EAGAIN;
 }
 
-static ssize_t read_gaps(const struct copy *copy, ssize_t (*read_gap)(const struct transfer *gap))
+static void let_go(struct gaps *gaps)
 {
-    const struct transfer *transfer = copy->transfer;
-    for (uint64_t at = transfer->offset, end; at < copy->end; at = end) {
-        end = run_end(copy, at);
-        if (is_cached(copy, at))
-            continue;
-        struct transfer gap = {transfer->file, place_of(copy, at), at, round_up(end - at, PAGE),
-                               end - at};
-        ssize_t result = read_gap(&gap);
-        if (result < (ssize_t)gap.expected)
-            return result < 0 ? result : -EAGAIN;
-    }
-    return (ssize_t)(copy->end - transfer->offset);
+    if (atomic_fetch_sub(&gaps->holders, 1) > 1)
+        return;
+    struct transfer *whole = gaps->whole;
+    for (size_t i = 0; i < gaps->count; i++)
+        transfer_merge(whole, &gaps->items[i]);
+    free(gaps);
+    file_count(whole->file, COUNT_FINISHED, 1); /* a failure is its gap's, and counted there */
+    whole->done(whole);
 }
 
-ssize_t copy_read(const struct transfer *transfer, ssize_t (*read_gap)(const struct transfer *gap))
+static void gap_done(struct transfer *gap)
+{
+    let_go(gap->context);
+}
+
+/* Lists the gaps in `gaps`, unless that is NULL. Returns how many there are. */
+static size_t find_gaps(const struct copy *copy, struct gaps *gaps)
+{
+    size_t count = 0;
+    for (uint64_t at = copy->transfer->offset, end; at < copy->end; at = end) {
+        end = run_end(copy, at);
+        if (!is_cached(copy, at) && gaps)
+            gaps->items[count] = (struct transfer){copy->transfer->file,
+                                                   place_of(copy, at),
+                                                   at,
+                                                   round_up(end - at, PAGE),
+                                                   end - at,
+                                                   gap_done,
+                                                   gaps,
+                                                   .is_gap = true};
+        count += !is_cached(copy, at);
+    }
+    return count;
+}
+
+/* On the ring, not here: a blocking direct read holds the inode's lock against writers. */
+static bool start_gaps(const struct copy *copy, struct transfer *whole, size_t copied)
+{
+    size_t count = find_gaps(copy, NULL);
+    struct gaps *gaps = malloc(sizeof(*gaps) + count * sizeof(*gaps->items));
+    if (!gaps)
+        return false;
+    *gaps = (struct gaps){whole, count + 1, count};
+    find_gaps(copy, gaps);
+    file_count(whole->file, COUNT_COPIED, copied);
+    whole->result = (ssize_t)(copy->end - whole->offset);
+    for (size_t i = 0; i < count; i++)
+        transfer_dispatch(&gaps->items[i]);
+    let_go(gaps);
+    return true;
+}
+
+bool copy_start(struct transfer *transfer)
 {
     struct copy copy = {transfer, transfer->file->fd, sysconf(_SC_PAGESIZE), .buffered = -1};
     struct stat before;
     int64_t began = clock_wall();
-    if (fstat(copy.fd, &before) || (uint64_t)before.st_size <= transfer->offset ||
+    if (!copy_is_wanted(transfer) || fstat(copy.fd, &before) ||
+        (uint64_t)before.st_size <= transfer->offset ||
         (before.st_uid != geteuid() && !residency_is_visible(copy.fd)))
-        return -EAGAIN;
+        return false;
     copy.base = round_down(transfer->offset, copy.page);
     copy.end = min_u64(transfer->offset + transfer->length, before.st_size);
     size_t length = round_up(copy.end - copy.base, copy.page);
     AUTO_FREE unsigned char *cached = copy.cached = malloc(length / copy.page);
     copy.view = mmap(NULL, length, PROT_READ, MAP_SHARED, copy.fd, (off_t)copy.base);
     if (copy.view == MAP_FAILED)
-        return -EAGAIN;
+        return false;
     ssize_t copied = -EAGAIN;
     if (cached && !madvise(copy.view, length, MADV_RANDOM) && !mincore(copy.view, length, cached))
         copied = take_cached(&copy, &before, began);
     munmap(copy.view, length);
     close_fd(&copy.buffered);
-    ssize_t result = copied < 0 ? copied : read_gaps(&copy, read_gap);
-    if (result >= 0)
-        file_count(transfer->file, COUNT_COPIED, copied);
-    return result;
+    return copied >= 0 && start_gaps(&copy, transfer, copied);
 }

@@ -13,7 +13,7 @@ bool copy_is_possible(const struct engine_file *file);
 /* Whether some of the transfer is cached, and may be copied. One cheap system call. */
 bool copy_is_wanted(const struct transfer *transfer);
 
-/* Does the whole transfer, with `read_gap` for each part that is not cached, and returns its
- * result. -EAGAIN means that copying cannot be trusted or done, as when the file is being cut:
- * the transfer must then be read as if nothing were cached. */
-ssize_t copy_read(const struct transfer *transfer, ssize_t (*read_gap)(const struct transfer *gap));
+/* Copies what is cached, has the rest read, and ends the transfer when that is done. False if there
+ * is nothing to copy, or copying cannot be trusted, as when the file is being cut: the transfer is
+ * then still the caller's, to be read as if nothing were cached. */
+bool copy_start(struct transfer *transfer);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "engine/copy.h"
 #include "engine/internal.h"
 #include "engine/way.h"
 
@@ -34,7 +35,8 @@ static void *work(void *argument)
         STAILQ_REMOVE_HEAD(&crew->queue, link);
         crew->queued--;
         pthread_mutex_unlock(&crew->lock);
-        transfer_finish(transfer, way_read(transfer));
+        if (!copy_start(transfer))
+            transfer_finish(transfer, way_read(transfer));
         pthread_mutex_lock(&crew->lock);
     }
     pthread_mutex_unlock(&crew->lock);

@@ -62,11 +62,23 @@ int engine_create(const struct engine_settings *settings, struct engine **create
     return 0;
 }
 
+/* A transfer that is being copied may still start others, so its lane must not stop before it. */
+static void await_transfers(struct engine *engine)
+{
+    for (;;) {
+        uint64_t finished = meter_total(&engine->meter, COUNT_FINISHED);
+        if (finished == meter_total(&engine->meter, COUNT_STARTED))
+            return;
+        clock_sleep(MILLISECOND);
+    }
+}
+
 void engine_destroy(struct engine *engine)
 {
     if (!engine)
         return;
     gate_destroy(engine->gate);
+    await_transfers(engine);
     for (unsigned i = 0; engine->lanes && i < engine->lane_count; i++)
         lane_destroy(engine->lanes[i]);
     free(engine->lanes);
@@ -95,6 +107,7 @@ const struct tuning *engine_tuning(struct engine *engine, int fd)
 
 void transfer_start(struct transfer *transfer)
 {
+    transfer->is_gap = false;
     if (!gate_hold(transfer->file->engine->gate, transfer))
         transfer_dispatch(transfer);
 }
@@ -106,6 +119,17 @@ void transfer_finish(struct transfer *transfer, ssize_t result)
         file_count(transfer->file, COUNT_FAILED, 1);
     transfer->result = result;
     transfer->done(transfer);
+}
+
+void transfer_merge(struct transfer *whole, const struct transfer *part)
+{
+    ssize_t end = (ssize_t)(part->offset - whole->offset) + part->result;
+    if (whole->result < 0)
+        return;
+    if (part->result < 0)
+        whole->result = part->result;
+    else if ((size_t)part->result < part->length && end < whole->result)
+        whole->result = end;
 }
 
 void transfer_dispatch(struct transfer *transfer)

@@ -68,24 +68,12 @@ static bool is_through(const struct transfer *transfer)
     return transfer->passage.released == transfer->length && transfer->passage.slices == 0;
 }
 
-/* The first error counts, and otherwise the earliest end of file. */
-static void merge_result(struct transfer *whole, const struct transfer *slice)
-{
-    ssize_t end = (ssize_t)(slice->offset - whole->offset) + slice->result;
-    if (whole->result < 0)
-        return;
-    if (slice->result < 0)
-        whole->result = slice->result;
-    else if ((size_t)slice->result < slice->length && end < whole->result)
-        whole->result = end;
-}
-
 static void slice_done(struct transfer *slice)
 {
     struct transfer *whole = slice->context;
     struct gate *gate = whole->file->engine->gate;
     enter(gate);
-    merge_result(whole, slice);
+    transfer_merge(whole, slice);
     whole->passage.slices--;
     bool through = is_through(whole);
     bool was_full = gate->in_flight-- == gate->allowance.in_flight;

@@ -66,3 +66,7 @@ static inline void file_count(const struct engine_file *file, enum counter count
 /* Hands a transfer that is past the gate to its lane, which ends it with transfer_finish. */
 void transfer_dispatch(struct transfer *transfer);
 void transfer_finish(struct transfer *transfer, ssize_t result);
+
+/* Lowers the whole's result to a finished part's: to its error, or to an end of file that it met.
+ */
+void transfer_merge(struct transfer *whole, const struct transfer *part);

@@ -37,14 +37,13 @@ struct meter {
 static inline void meter_add(struct meter *meter, unsigned shard, enum counter counter,
                              uint64_t amount)
 {
-    atomic_fetch_add_explicit(&meter->shards[shard % METER_SHARDS].counts[counter], amount,
-                              memory_order_relaxed);
+    atomic_fetch_add(&meter->shards[shard % METER_SHARDS].counts[counter], amount);
 }
 
 static inline uint64_t meter_total(struct meter *meter, enum counter counter)
 {
     uint64_t total = 0;
     for (unsigned shard = 0; shard < METER_SHARDS; shard++)
-        total += atomic_load_explicit(&meter->shards[shard].counts[counter], memory_order_relaxed);
+        total += atomic_load(&meter->shards[shard].counts[counter]);
     return total;
 }

@@ -27,6 +27,7 @@ struct transfer {
 
     /* The engine's own. */
     STAILQ_ENTRY(transfer) link;
+    bool is_gap; /* between cached pages, so it has none to copy */
     struct passage {
         bool taken; /* by the gate */
         bool abandoned;

@@ -128,7 +128,7 @@ static ssize_t counted(const struct transfer *transfer, enum counter way, ssize_
     return result;
 }
 
-static ssize_t read_without_copying(const struct transfer *transfer)
+ssize_t way_read(const struct transfer *transfer)
 {
     struct engine_file *file = transfer->file;
     if (file->way == WAY_DONTCACHE)
@@ -142,10 +142,4 @@ static ssize_t read_without_copying(const struct transfer *transfer)
                   extents_are_packed(file->fd, transfer->offset, transfer->length);
     int error = caches ? way_allow_caching(file) : 0;
     return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer));
-}
-
-ssize_t way_read(const struct transfer *transfer)
-{
-    ssize_t result = copy_is_wanted(transfer) ? copy_read(transfer, read_without_copying) : -EAGAIN;
-    return result == -EAGAIN ? read_without_copying(transfer) : result;
 }

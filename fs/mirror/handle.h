@@ -19,7 +19,8 @@ struct handle {
     atomic_uint holders; /* the kernel's open, and whatever is under way on it */
     atomic_bool begun;   /* it has been read */
     atomic_bool said_error;
-    atomic_bool tallied;
+    atomic_bool tallied_change;
+    atomic_bool tallied_window;
     atomic_bool split_read; /* the last request was so large that its read(2) may go on */
     atomic_bool hid_error;  /* a reader may have had a short count where the source failed */
 

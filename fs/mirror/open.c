@@ -181,17 +181,18 @@ void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
         close_file(handle);
 }
 
-/* At the flush where there is one: the release may come after `run` has summed up. */
+/* At each flush too, since the release may come after `run` has summed up. */
 static void tally(struct handle *handle)
 {
     struct mirror *mirror = handle->mirror;
     struct statx now;
-    if (!mirror->settings.keeps_tally || !atomic_load(&handle->begun) ||
-        atomic_exchange(&handle->tallied, true))
+    if (!mirror->settings.keeps_tally || !atomic_load(&handle->begun))
         return;
-    if (source_stat(handle->fd, "", &now) == 0 && !source_is_unchanged(&handle->at_open, &now))
+    if (source_stat(handle->fd, "", &now) == 0 && !source_is_unchanged(&handle->at_open, &now) &&
+        !atomic_exchange(&handle->tallied_change, true))
         atomic_fetch_add(&mirror->changed_files, 1);
-    if (handle->window && mirror->settings.reads == READS_AUTO && handle->at_open.stx_size > MIB)
+    if (handle->window && mirror->settings.reads == READS_AUTO && handle->at_open.stx_size > MIB &&
+        !atomic_exchange(&handle->tallied_window, true))
         atomic_fetch_add(&mirror->windowed_bytes, handle->at_open.stx_size);
 }
 

@@ -51,12 +51,21 @@ def _resident_pages(fd):
 
 def cached_bytes_of_descriptor(fd):
     """The same for a file that is open already, on any file system."""
+    return _cachestat(fd)[0] * mmap.PAGESIZE
+
+
+def dirty_bytes(path):
+    with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
+        return _cachestat(fd)[1] * mmap.PAGESIZE
+
+
+def _cachestat(fd):
     whole_file = (ctypes.c_uint64 * 2)()
     counts = (ctypes.c_uint64 * 5)()
     if libc.syscall(SYS_CACHESTAT, fd, whole_file, counts, 0) != 0:
         require(ctypes.get_errno() != errno.ENOSYS, "cachestat needs Linux 6.5")
         raise OSError(ctypes.get_errno(), "cachestat failed")
-    return counts[0] * mmap.PAGESIZE
+    return counts
 
 
 def evict(*paths):

@@ -1,0 +1,77 @@
+"""Pages that are cached already are copied, and left as they were."""
+
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+from support.cache import cached_bytes, dirty_bytes, evict, opened, warm
+from support.commands import started
+from support.readers import overwrite, read_file
+from support.trees import KIB, MIB, write_random
+
+PAGE = 4 * KIB
+
+
+def scatter(path, seed):
+    """Leaves some pages dirty, with or without zeros, and others cached and clean."""
+    rng = random.Random(seed)
+    content = bytearray(path.read_bytes())
+    evict(path)
+    with opened(path, os.O_RDWR) as fd:
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)
+        for _ in range(40):
+            os.pread(fd, rng.choice([1, 2, 40]) * PAGE, rng.randrange(0, len(content), PAGE))
+            offset = rng.randrange(0, len(content) - PAGE, PAGE)
+            content[offset:offset + PAGE] = page = rng.choice([bytes, rng.randbytes])(PAGE)
+            os.pwrite(fd, page, offset)
+    return content
+
+
+@pytest.mark.sanitize
+def test_dirty_pages_are_read_without_being_written_back(filesystem, mount):
+    path = filesystem / "table"
+    write_random(path, 8 * MIB + 1234)
+    mirror = mount(filesystem)
+    for seed in range(3):
+        content = scatter(path, seed)
+        before = cached_bytes(path), dirty_bytes(path)
+        assert read_file(mirror / "table") == content
+        assert (cached_bytes(path), dirty_bytes(path)) == before
+        assert before[1] > 0
+
+
+def test_ignoring_the_cache_writes_dirty_pages_back(source, table, mount):
+    overwrite(source / "table", 0, b"w" * PAGE)
+    assert read_file(mount(source, "cached=ignore") / "table") == b"w" * PAGE + table[PAGE:]
+    assert dirty_bytes(source / "table") == 0
+
+
+def test_wholly_cached_file_needs_no_drive(source, table, mount, stats):
+    dirty_bytes(source / "table")  # which needs what copying needs
+    mirror = mount(source)
+    warm(source / "table")
+    assert read_file(mirror / "table") == table
+    figures = stats(mirror.path)
+    assert (figures["copied"], figures["direct"]) == (len(table), 0)
+
+
+def test_file_that_is_cut_and_regrown_never_gives_zeros(filesystem, mount):
+    script = """if True:
+        import os, random, sys
+        fd = os.open(sys.argv[1], os.O_WRONLY)
+        print(flush=True)
+        while True:
+            cut = random.choice([random.randrange(65536), 65000])
+            os.ftruncate(fd, cut)
+            os.pwrite(fd, b"x" * (65536 - cut), cut)"""
+    (filesystem / "log").write_bytes(b"x" * 65536)
+    mirror = mount(filesystem)
+    with (started(sys.executable, "-c", script, filesystem / "log",
+                  stdout=subprocess.PIPE) as writer, opened(mirror / "log") as fd):
+        writer.stdout.readline()
+        for _ in range(2000):
+            assert os.pread(fd, 65536, 0).count(0) == 0
+        assert writer.poll() is None
