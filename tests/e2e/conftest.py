@@ -8,7 +8,7 @@ import pytest
 
 from support.filesystems import KINDS, loop_filesystem, scratch_directory
 from support.mirrors import mirrored
-from support.needs import require_fuse
+from support.needs import require_fuse, require_root
 from support.processes import as_user, give_to
 from support.settled import SettledStock
 
@@ -47,6 +47,8 @@ def mount(public_quietfs, scratch, cleanup):
     numbers = itertools.count()
 
     def mount(source, *options, prefix=(), user=None, mountpoint=None):
+        if any("allow_other" in option for option in options):
+            require_root()
         mountpoint = mountpoint or scratch / f"mirror-{next(numbers)}"
         mountpoint.mkdir(exist_ok=True)
         if user:

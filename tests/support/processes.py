@@ -6,7 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from support.needs import require_programs, require_root
+from support.commands import run
+from support.needs import require, require_programs, require_root
 
 # Accounts that every distribution has; fusermount3 refuses a user without a name.
 USER = "daemon"
@@ -18,6 +19,11 @@ def as_user(name):
     require_programs("setpriv")
     account = pwd.getpwnam(name)
     return ("setpriv", f"--reuid={account.pw_uid}", f"--regid={account.pw_gid}", "--clear-groups")
+
+
+def require_user_namespaces():
+    trial = run(*as_user(USER), "unshare", "--map-root-user", "--mount", "true", status=None)
+    require(trial.returncode == 0, "ordinary users may not use user namespaces")
 
 
 def give_to(name, *paths):

@@ -107,7 +107,9 @@ def test_rsync_deletes_nothing_when_the_daemon_is_stopped(source, scratch, mount
     rsync = ("rsync", "-a", "--delete", "--bwlimit=4M", f"{mirror.path}/", copy)
     with started(*rsync, stderr=subprocess.DEVNULL) as copying:
         wait_until(lambda: any("a-large-file" in name for name in mirror.open_files()), "it reads")
+        copying.send_signal(signal.SIGSTOP)  # or it might finish while the daemon winds down
         assert mirror.stop(signal.SIGTERM) == 1
+        copying.send_signal(signal.SIGCONT)
         assert copying.wait(PATIENCE) not in (0, 24)
     assert run(*rsync, status=None).returncode != 0
     assert before <= set(copy.rglob("*"))

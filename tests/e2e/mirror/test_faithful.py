@@ -11,7 +11,7 @@ from support.cache import evict, opened
 from support.commands import run
 from support.filesystems import loop_filesystem, mounted
 from support.needs import require_programs
-from support.processes import USER, as_user, give_to, without
+from support.processes import USER, as_user, give_to, require_user_namespaces, without
 from support.readers import READERS, read_file, tar_of
 from support.trees import (AWKWARD_SIZES, MIB, assert_same_tree, data_extents, describe,
                            make_random_tree, regular_files, walk, write_random)
@@ -208,6 +208,8 @@ def test_every_write_gets_erofs(source, mount):
 
 @pytest.mark.parametrize("user", [None, USER])
 def test_access_times_of_the_source_never_change(source, cleanup, mount, user):
+    if user:
+        require_user_namespaces()
     cleanup.enter_context(loop_filesystem("ext4", source, "strictatime"))
     (source / "lost+found").rmdir()
     (source / "directory").mkdir()

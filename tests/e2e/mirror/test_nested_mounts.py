@@ -10,7 +10,7 @@ import pytest
 from support.commands import run
 from support.filesystems import loop_filesystem, mounted, tmpfs
 from support.mirrors import outwait_attributes
-from support.processes import USER, as_user
+from support.processes import USER, as_user, require_user_namespaces
 from support.readers import tar_of
 from support.trees import walk
 
@@ -101,6 +101,8 @@ def test_source_that_is_mounted_over_later_never_looks_empty(source, cleanup, mo
 @pytest.mark.parametrize("user", [None, USER])
 def test_mountpoint_inside_the_source_is_an_empty_directory(source, cleanup, mount, propagation,
                                                             user):
+    if user:
+        require_user_namespaces()
     cleanup.enter_context(mounted(source, "--bind", f"--make-{propagation}", source))
     (source / "file").write_text("content")
     mirror = mount(source, mountpoint=source / "quiet", user=user)

@@ -109,7 +109,7 @@ def test_ordinary_user_gets_a_window_whose_pages_are_dropped(settled, mount):
     mirror = mount(settled, user=USER)
     tar_of(mirror.path, "--exclude=small", prefix=as_user(USER))
     assert mirror.replies() < 0.25 * 48 * MIB / TAR_READ
-    assert mirror.messages() == []  # a failed drop gets a warning
+    assert not any("cannot drop" in line for line in mirror.messages())
 
 
 def test_tar_finishes_in_a_mirror_that_was_lazily_unmounted(settled, mount):

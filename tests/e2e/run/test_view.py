@@ -15,7 +15,7 @@ from support.commands import PATIENCE, run, started
 from support.damage import damaged_filesystem
 from support.filesystems import loop_filesystem, mount_at, shared_mount, tmpfs
 from support.needs import require_programs, require_root
-from support.processes import USER, as_user, give_to
+from support.processes import USER, as_user, give_to, require_user_namespaces
 from support.readers import tar_of
 from support.trees import MIB, acl, make_random_tree, regular_files, write_random
 
@@ -195,6 +195,7 @@ def unprivileged_tar(public_quietfs, source, status):
 
 
 def test_unprivileged_archive_records_the_true_owner(public_quietfs, source):
+    require_user_namespaces()
     write_random(source / "file", MIB)
     give_to(USER, source)
     evict(source / "file")
@@ -206,6 +207,7 @@ def test_unprivileged_archive_records_the_true_owner(public_quietfs, source):
 
 @pytest.mark.parametrize("owner, group", [(4321, -1), (-1, 4321)], ids=["owner", "group"])
 def test_unprivileged_run_refuses_owners_it_cannot_show(public_quietfs, source, owner, group):
+    require_user_namespaces()
     (source / "foreign").write_text("content")
     give_to(USER, source)
     os.chown(source / "foreign", owner, group)
@@ -223,6 +225,7 @@ def test_nobody_cannot_tell_its_files_from_others_and_is_refused(public_quietfs,
 
 
 def test_unprivileged_run_refuses_an_acl_that_it_cannot_show(public_quietfs, source):
+    require_user_namespaces()
     (source / "shared").touch()
     give_to(USER, source)
     os.setxattr(source / "shared", "system.posix_acl_access", acl(4321, 0o4))
@@ -232,6 +235,7 @@ def test_unprivileged_run_refuses_an_acl_that_it_cannot_show(public_quietfs, sou
 
 
 def test_unprivileged_run_fails_even_if_the_command_ignores_the_refusal(public_quietfs, source):
+    require_user_namespaces()
     give_to(USER, source)
     (source / "foreign").touch()
     careless = ("sh", "-c", "cat foreign; true")
