@@ -3,12 +3,13 @@
 #include <errno.h>
 #include <lz4frame.h>
 
-/* Checksums are of the compressed blocks: a checksum of the contents would cost almost as much as
- * compressing them, and the page hashes cover those. */
+/* Checksums of the compressed blocks would be cheaper than one of the contents. But with only
+ * those, lz4 1.9.4 reads past the end of a frame whose last block barely shrank, and loses the
+ * next. */
 static const LZ4F_preferences_t preferences = {
     .frameInfo = {.blockSizeID = LZ4F_max64KB,
                   .blockMode = LZ4F_blockIndependent,
-                  .blockChecksumFlag = LZ4F_blockChecksumEnabled},
+                  .contentChecksumFlag = LZ4F_contentChecksumEnabled},
 };
 
 size_t codec_bound(size_t size)

@@ -35,7 +35,11 @@ struct entry entry_from_stat(const char *path, const struct statx *attributes)
 static int capture_xattrs(struct capture *capture, int fd)
 {
     char *names = capture->xattr_names;
-    ssize_t size = source_list_xattrs(fd, names, sizeof(capture->xattr_names));
+    /* Most files have none, and the kernel clears a buffer as large as the one that it is offered.
+     */
+    ssize_t size = source_list_xattrs(fd, NULL, 0);
+    if (size > 0)
+        size = source_list_xattrs(fd, names, sizeof(capture->xattr_names));
     if (size < 0)
         return size == -ENOTSUP ? 0 : (int)size;
     for (const char *name = names; name < names + size; name += strlen(name) + 1) {

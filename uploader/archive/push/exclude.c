@@ -21,8 +21,8 @@ bool exclude_matches(const char *pattern, const char *root, const char *path, bo
     if (!strchr(pattern, '/'))
         return fnmatch(pattern, path_name(path), 0) == 0;
     const char *beneath = pattern[0] == '/' ? path_beneath(pattern, root) : NULL;
-    if (beneath && fnmatch(beneath, path, FNM_PATHNAME) == 0)
-        return true;
+    if (beneath && *beneath)
+        return fnmatch(beneath, path, FNM_PATHNAME) == 0;
     if (text_starts_with(pattern, "./"))
         pattern++;
     return fnmatch(pattern + (pattern[0] == '/'), path, FNM_PATHNAME) == 0;

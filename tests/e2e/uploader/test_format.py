@@ -1,0 +1,93 @@
+"""Format version 1, as docs/format.md gives it."""
+
+import ctypes
+import ctypes.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.backups import ENTRY, FRAME, PAGE, StoredBackup, extents_of
+from support.manual import DOCS
+from support.needs import require
+from support.trees import acl, random_bytes
+
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1"
+
+
+class Hash128(ctypes.Structure):
+    _fields_ = [("low", ctypes.c_uint64), ("high", ctypes.c_uint64)]
+
+
+@pytest.fixture
+def xxh128():
+    name = ctypes.util.find_library("xxhash")
+    require(name, "libxxhash cannot be found")
+    function = ctypes.CDLL(name).XXH3_128bits_withSeed
+    function.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
+    function.restype = Hash128
+
+    def digest(data, seed=0):
+        result = function(data, len(data), seed)
+        return result.high.to_bytes(8, "big") + result.low.to_bytes(8, "big")
+
+    return digest
+
+
+def test_index_places_and_hashes_every_page_and_frame(local, tree, xxh128):
+    local.push(tree, "--name=b", "--object-size=1M")
+    backup = StoredBackup(local.store, "b")
+    records, stream = backup.records(), backup.expanded("data-*")
+    entries = [record for record in records if record["type"] == ENTRY]
+    paths = [entry["path"] for entry in entries]
+    assert paths == sorted(paths, key=lambda path: path.split(b"/"))
+
+    hashes = b""
+    for entry in entries:
+        position = entry["data_offset"]
+        for offset, length in extents_of(entry):
+            data = (tree / os.fsdecode(entry["path"])).read_bytes()[offset:offset + length]
+            assert stream[position:position + length] == data
+            position += length
+            hashes += b"".join(xxh128(data[at:at + PAGE], int(backup.manifest["page_seed"], 16))
+                               for at in range(0, length, PAGE))
+    assert hashes == b"".join(path.read_bytes() for path in backup.objects("index-pages-*"))
+
+    objects = [path.read_bytes() for path in backup.objects("data-*")]
+    frames = [record for record in records if record["type"] == FRAME]
+    for frame in frames:
+        stored = objects[frame["object"]][frame["offset"]:][:frame["stored_size"]]
+        assert xxh128(stored) == frame["hash"]
+    assert sum(frame["size"] for frame in frames) == len(stream) == backup.manifest["stream_size"]
+
+
+def test_manual_has_every_member_of_the_manifest(local):
+    local.push_bytes(b"x", "--name=b")
+    manual = (DOCS / "format.md").read_text()
+    assert [key for key in StoredBackup(local.store, "b").manifest if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.sanitize
+def test_stored_backups_of_version_1_still_restore(local, scratch):
+    """The fixture is never made anew: it stands for the backups that users have."""
+    shutil.copytree(FIXTURE, local.store)
+    assert local.names() == ["tree", "file", "stream"]
+    for name in local.names():
+        local.run("verify", "--name", name, local.store)
+    assert local.cat("--name=file") == b"hello\n"
+    assert local.cat("--name=stream") == b"a stream\n"
+
+    copy = scratch / "copy"
+    local.pull(copy, "--name=tree")
+    assert (copy / "large").read_bytes() == random_bytes(1000) * 600
+    assert (copy / "sparse").read_bytes() == bytes(1 << 20) + b"data".ljust(1 << 20, b"\0")
+    assert (copy / "folder/hello").read_bytes() == b"hello\n"
+    assert (copy / "folder/hello").samefile(copy / "link")
+    assert os.readlink(copy / "symlink") == "folder/hello"
+    assert (copy / "fifo").is_fifo()
+    assert (copy / os.fsdecode(b"odd\n\xff" + b"n" * 120)).read_bytes() == b""
+    assert os.getxattr(copy / "link", "user.note") == b"\0binary"
+    assert os.getxattr(copy / "folder", "system.posix_acl_default") == acl(4321, 0o5)
+    status = (copy / "link").stat()
+    assert (status.st_mode, status.st_mtime_ns) == (0o100640, 1_700_000_000_123_456_789)

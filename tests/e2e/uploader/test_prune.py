@@ -1,0 +1,94 @@
+"""What prune deletes, and what it spares."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.backups import StoredBackup
+from support.commands import PATIENCE, wait_until
+from support.trees import MIB, random_bytes
+
+DATA = random_bytes(12 * MIB)
+
+
+@contextmanager
+def unfinished_push(uploader, name):
+    with uploader.start("push", "--name", name, "--part-size=5M", "-o", "memory=12M", "-",
+                        uploader.store, stdin=subprocess.PIPE) as push:
+        push.stdin.write(DATA)  # more than its buffers hold, so a part has been sent
+        push.stdin.flush()
+        yield push
+
+
+@pytest.mark.sanitize
+def test_count_is_per_source_and_a_dry_run_deletes_nothing(local):
+    for name in ("z1", "a1", "z2", "z3"):
+        local.push_bytes(name.encode(), "--name", name, "--label", name[0])
+    assert local.run("prune", "--keep=2", "-n", local.store).stdout.count("would delete") == 1
+    assert local.json("prune")["deleted"] == []
+    assert local.json("prune", "--keep=2")["deleted"] == ["z1"]
+    assert local.names() == ["a1", "z2", "z3"]
+    assert not (local.store / "z1").exists()
+
+
+def test_age_spares_the_young_and_the_newest(local):
+    for name in ("old", "older", "young", "lone"):
+        local.push_bytes(b"x", "--name", name, "--label", str(name == "lone"))
+    for year, name in ((2002, "old"), (2001, "older"), (2000, "lone")):
+        StoredBackup(local.store, name).edit_manifest(started=f"{year}-01-01T00:00:00.000000000Z")
+    local.run("prune", "--keep-within=30d", local.store)
+    assert local.names() == ["lone", "young"]
+
+
+def test_dead_push_is_cleared_but_not_a_running_one_or_foreign_objects(remote, bucket):
+    uploader = remote(bucket)
+    uploader.push_bytes(b"old", "--name=old")
+    uploader.push_bytes(b"new", "--name=new")
+    folder = bucket.keys("store/old/")[0].rpartition("/")[0]
+    foreign = ["store/notes.txt", "store/photos/cat.jpg", "store/old/README", f"{folder}/mine.txt"]
+    for key in foreign:
+        bucket.put(key, b"theirs")
+    with unfinished_push(uploader, "dead"):
+        wait_until(lambda: bucket.keys("store/dead/"), "the lease is there")
+
+    with unfinished_push(uploader, "running") as running:
+        report = uploader.json("prune", "--keep=1")
+        running.stdin.close()
+        assert running.wait(PATIENCE) == 0
+    assert (report["deleted"], report["cleared"], report["running"]) == (
+        ["old"], ["dead"], ["running"])
+    assert uploader.cat("--name=running") == DATA
+    others = [key for key in bucket.keys() if key.split("/")[1] not in ("new", "running")]
+    assert sorted(others) == sorted(foreign)
+    assert bucket.unfinished_uploads() == []
+
+
+def test_push_on_another_machine_is_dead_once_its_lease_is_old(remote, scripted):
+    folder = f"store/b/{'0' * 32}"
+    scripted.put(f"{folder}/lease.json", json.dumps({"pid_space": "elsewhere", "pid": 2**22}))
+    scripted.put(f"{folder}/data-000000.lz4", b"data")
+    assert remote(scripted).json("prune")["running"] == ["b"]
+    scripted.server.storage.objects[f"{folder}/lease.json"].modified -= 3700
+    assert remote(scripted).json("prune")["cleared"] == ["b"]
+    assert scripted.keys() == []
+
+
+def test_objects_under_a_damaged_manifest_are_left_alone(local):
+    local.push_bytes(b"x", "--name=b")
+    backup = StoredBackup(local.store, "b")
+    backup.manifest_path.write_text("{}")
+    assert "b/manifest.json is damaged" in local.run("prune", local.store, status=1).stderr
+    assert backup.objects("data-*")
+
+
+def test_listings_of_two_keys_a_page_show_every_backup(remote, scripted):
+    scripted.server.storage.page_size = 2
+    uploader = remote(scripted)
+    for name in "edcba":
+        uploader.push_bytes(name.encode(), "--name", name)
+    assert uploader.names() == list("edcba")
+    assert uploader.cat() == b"a"
+    uploader.run("prune", "--keep=1", uploader.store)
+    assert {key.split("/")[1] for key in scripted.keys()} == {"a"}
