@@ -19,7 +19,7 @@ int catalog_load(struct store *store, const char *name, struct manifest *manifes
         return failure_set(why, error, "%s has no backup named %s; `list` shows the names",
                            store_address(store), name);
     if (error)
-        return error;
+        return error == -EFBIG ? -EBADMSG : error;
     error = manifest_decode(slice_of(text, size), manifest, why);
     if (!error && !text_equal(manifest->summary.push.name, name)) {
         error = failure_set(why, -EBADMSG, "belongs to the backup %s; move it back to that name",
@@ -38,6 +38,28 @@ struct catalog_reading {
     struct failure *why;
 };
 
+static int stop_at_push(void *context, const struct store_object *object)
+{
+    (void)context;
+    struct parsed_key key = key_parse(object->key);
+    return key_is_in_push(&key);
+}
+
+/* Other people's objects may be called manifest.json too. Ours have a push's objects beside them.
+ */
+static int count_unusable(struct catalog_reading *reading, const char *folder, int problem)
+{
+    struct failure complaint = *reading->why;
+    int found =
+        store_list(reading->store, folder, STORE_RECURSIVE, stop_at_push, NULL, reading->why);
+    if (found <= 0 && problem == -EBADMSG)
+        return found;
+    message_error("%s", complaint.text);
+    reading->catalog->unusable++;
+    reading->catalog->needs_newer |= problem == -EPROTONOSUPPORT;
+    return 0;
+}
+
 static int read_folder(void *context, const struct store_object *folder)
 {
     struct catalog_reading *reading = context;
@@ -48,12 +70,8 @@ static int read_folder(void *context, const struct store_object *folder)
         return 0;
     AUTO_MANIFEST struct manifest manifest = {0};
     int error = catalog_load(reading->store, name, &manifest, reading->why);
-    if (error == -EBADMSG || error == -EPROTONOSUPPORT) {
-        message_error("%s", reading->why->text);
-        reading->catalog->unusable++;
-        reading->catalog->needs_newer |= error == -EPROTONOSUPPORT;
-        return 0;
-    }
+    if (error == -EBADMSG || error == -EPROTONOSUPPORT)
+        return count_unusable(reading, folder->key, error);
     if (error)
         return error == -ENOENT ? 0 : error;
     bytes_add(&reading->backups, &manifest.summary, sizeof(manifest.summary));

@@ -47,7 +47,7 @@ static const struct {
     [PRUNE_KEEP] = {"kept", "kept", "would keep"},
     [PRUNE_DELETE] = {"deleted", "deleted", "would delete"},
     [PRUNE_CLEAR] = {"cleared", "cleared the leftovers of", "would clear the leftovers of"},
-    [PRUNE_SPARE] = {"running", "spared the running push", "would spare the running push"},
+    [PRUNE_SPARE] = {"running", "spared the unfinished", "would spare the unfinished"},
 };
 
 struct report {

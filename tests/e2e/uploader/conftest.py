@@ -8,7 +8,6 @@ import pytest
 
 from support.commands import run, started
 from support.processes import USER, as_user, give_to
-from support.s3 import bucket, real_bucket, real_servers, scripted  # noqa: F401
 from support.trees import IDENTITY, assert_same_tree, make_random_tree
 
 

@@ -65,7 +65,8 @@ def test_index_places_and_hashes_every_page_and_frame(local, tree, xxh128):
 def test_manual_has_every_member_of_the_manifest(local):
     local.push_bytes(b"x", "--name=b")
     manual = (DOCS / "format.md").read_text()
-    assert [key for key in StoredBackup(local.store, "b").manifest if f"`{key}`" not in manual] == []
+    members = StoredBackup(local.store, "b").manifest
+    assert [key for key in members if f"`{key}`" not in manual] == []
 
 
 @pytest.mark.sanitize

@@ -1,11 +1,14 @@
 """What prune deletes, and what it spares."""
 
 import json
+import os
 import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
 
+from support import s3_faults
 from support.backups import StoredBackup
 from support.commands import PATIENCE, wait_until
 from support.trees import MIB, random_bytes
@@ -47,7 +50,8 @@ def test_dead_push_is_cleared_but_not_a_running_one_or_foreign_objects(remote, b
     uploader.push_bytes(b"old", "--name=old")
     uploader.push_bytes(b"new", "--name=new")
     folder = bucket.keys("store/old/")[0].rpartition("/")[0]
-    foreign = ["store/notes.txt", "store/photos/cat.jpg", "store/old/README", f"{folder}/mine.txt"]
+    foreign = ["store/notes.txt", "store/site/manifest.json", "store/old/README",
+               f"{folder}/mine.txt"]
     for key in foreign:
         bucket.put(key, b"theirs")
     with unfinished_push(uploader, "dead"):
@@ -73,6 +77,45 @@ def test_push_on_another_machine_is_dead_once_its_lease_is_old(remote, scripted)
     scripted.server.storage.objects[f"{folder}/lease.json"].modified -= 3700
     assert remote(scripted).json("prune")["cleared"] == ["b"]
     assert scripted.keys() == []
+
+
+def test_backup_that_lacks_objects_displaces_no_other(local):
+    for name in "abc":
+        local.push_bytes(b"x", "--name", name)
+    StoredBackup(local.store, "c").objects("data-*")[0].unlink()
+    assert "data-000000.lz4 is missing" in local.run("prune", "--keep=1", local.store,
+                                                     status=1).stderr
+    assert local.names() == ["b", "c"]
+
+
+def test_backups_are_dated_by_the_store_if_the_clock_here_is_wrong(remote, scripted):
+    scripted.server.clock_offset = -400 * 86400
+    pushed = json.loads(remote(scripted).push_bytes(b"x", "--json").stdout)
+    assert int(pushed["started"][:4]) < time.gmtime().tm_year
+
+
+def test_copy_of_a_backup_that_is_still_arriving_is_spared(local):
+    local.push_bytes(b"x", "--name=b")
+    backup = StoredBackup(local.store, "b")
+    backup.manifest_path.unlink()
+    assert local.json("prune")["cleared"] == []
+    for path in backup.objects("*"):
+        os.utime(path, (0, 0))
+    assert local.json("prune")["cleared"] == ["b"]
+
+
+def test_name_that_is_used_again_during_a_prune_keeps_its_new_backup(remote, scripted):
+    uploader = remote(scripted)
+    for name in ("monday", "tuesday"):
+        uploader.push_bytes(b"old", "--name", name)
+    scripted.server.play(stall := s3_faults.Stall(), "HeadObject", key="lease.json")
+    with uploader.start("prune", "-q", "--keep=1", uploader.store) as slow:
+        assert stall.reached.wait(PATIENCE)
+        uploader.run("prune", "--keep=1", uploader.store)
+        uploader.push_bytes(b"new", "--name=monday")
+        stall.release()
+        assert slow.wait(PATIENCE) == 0
+    assert uploader.cat("--name=monday") == b"new"
 
 
 def test_objects_under_a_damaged_manifest_are_left_alone(local):

@@ -5,9 +5,11 @@ import stat
 
 import pytest
 
+from support import s3_faults
 from support.backups import StoredBackup
+from support.commands import wait_until
 from support.filesystems import tmpfs
-from support.trees import MIB, acl, snapshot, write_random
+from support.trees import MIB, acl, random_bytes, snapshot, write_random
 
 
 @pytest.mark.sanitize
@@ -36,7 +38,7 @@ def test_unknown_path_is_named_before_anything_is_written(local, tree, scratch):
 
 def test_named_path_fetches_only_its_range(remote, scripted, source, scratch):
     data = {name: write_random(source / name, size * MIB, size)
-            for name, size in (("a", 8), ("b", 1), ("c", 9))}
+            for name, size in (("a", 3), ("b", 1), ("c", 4))}
     remote(scripted).push(source)
     remote(scripted).pull(scratch / "copy", "b")
     assert (scratch / "copy/b").read_bytes() == data["b"]
@@ -76,6 +78,15 @@ def test_failed_overwrite_keeps_the_old_file(local, source, scratch):
     (source / "file").write_text("old")
     local.pull(source, "--overwrite", status=1)
     assert [path.read_text() for path in source.iterdir()] == ["old"]
+
+
+def test_killed_pull_leaves_nothing_under_the_name_of_an_unfinished_file(remote, scripted, scratch):
+    uploader = remote(scripted)
+    uploader.push_bytes(random_bytes(MIB // 2), "--object-size=64k")
+    scripted.server.play(s3_faults.Stall(), "GetObject", key="data-000001")
+    with uploader.start("pull", uploader.store, scratch / "file"):
+        wait_until(lambda: os.listdir(scratch), "the file is begun")
+    assert not (scratch / "file").exists()
 
 
 def test_restoring_one_path_leaves_existing_directories_as_they_are(local, source):

@@ -95,6 +95,12 @@ def test_ok_exit_accepts_other_codes_and_arguments_are_not_stored(local):
     assert not any(b"s3cret" in path.read_bytes() for path in regular_files(local.store))
 
 
+def test_file_on_standard_input_gets_a_warning_about_the_cache(local, source):
+    make_files(source, "file")
+    with open(source / "file") as file:
+        assert "page cache" in local.push("-", stdin=file).stderr
+
+
 def test_missing_command_is_named(local):
     assert "cannot run no-such" in local.run("push", local.store, "--", "no-such", status=1).stderr
 

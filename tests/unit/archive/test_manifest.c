@@ -60,7 +60,8 @@ TEST(test_only_keys_of_the_layout_are_recognised)
     for (size_t at = 0; at < COUNT_OF(foreign); at++)
         assert_int_equal(key_parse(foreign[at]).kind, KEY_FOREIGN);
     for (enum series series = 0; series < SERIES_COUNT; series++) {
-        struct parsed_key key = key_parse(key_in_series(&(struct push_id){"b", ID}, series, 42).text);
+        struct parsed_key key =
+            key_parse(key_in_series(&(struct push_id){"b", ID}, series, 42).text);
         assert_true(key.kind == KEY_SERIES && key.series == series && key.number == 42);
     }
 }

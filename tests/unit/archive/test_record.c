@@ -72,7 +72,8 @@ TEST(test_paths_stay_beneath_the_top)
     const char *accepted[] = {"a", "...", ".a", "a/..b", "a../b"};
     for (size_t at = 0; at < COUNT_OF(refused); at++) {
         struct entry entry = file_at(refused[at]);
-        struct entry link = {.path = "a", .target = refused[at], .hard_link = true, .mode = S_IFREG};
+        struct entry link = {
+            .path = "a", .target = refused[at], .hard_link = true, .mode = S_IFREG};
         assert_false(entry_is_valid(&entry));
         assert_false(entry_is_valid(&link));
     }
@@ -84,8 +85,11 @@ TEST(test_paths_stay_beneath_the_top)
 
 TEST(test_extents_must_be_whole_pages_in_order_within_the_file)
 {
-    const struct extent seconds[] = {
-        {0, PAGE_BYTES}, {PAGE_BYTES + 1, 99}, {PAGE_BYTES, 99}, {PAGE_BYTES, 101}, {PAGE_BYTES, 100}};
+    const struct extent seconds[] = {{0, PAGE_BYTES},
+                                     {PAGE_BYTES + 1, 99},
+                                     {PAGE_BYTES, 99},
+                                     {PAGE_BYTES, 101},
+                                     {PAGE_BYTES, 100}};
     for (size_t at = 0; at < COUNT_OF(seconds); at++) {
         AUTO_BYTES struct bytes extents = {0};
         extent_add(&extents, (struct extent){0, PAGE_BYTES});

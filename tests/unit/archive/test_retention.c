@@ -21,7 +21,8 @@ static void assert_kept(struct retention retention, const char *history, const c
     }
     char result[MAX_BACKUPS + 1] = "";
     for (size_t at = 0; at < count; at++)
-        result[at] = retention_keeps(&retention, backups, count, at, (int64_t)count) ? history[at] : '.';
+        result[at] =
+            retention_keeps(&retention, backups, count, at, (int64_t)count) ? history[at] : '.';
     assert_string_equal(result, kept);
 }
 
@@ -47,6 +48,12 @@ TEST(test_newest_complete_backup_always_stays)
     assert_kept((struct retention){.age = 1}, "bbaA", ".baA");
 }
 
+TEST(test_backup_from_the_future_displaces_no_other)
+{
+    const struct backup_summary backups[] = {{.started = 0}, {.started = INT64_MAX}};
+    assert_true(retention_keeps(&(struct retention){.count = 1}, backups, 2, 0, 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -54,6 +61,7 @@ int main(void)
         cmocka_unit_test(test_each_source_is_counted_by_itself),
         cmocka_unit_test(test_either_rule_is_enough),
         cmocka_unit_test(test_newest_complete_backup_always_stays),
+        cmocka_unit_test(test_backup_from_the_future_displaces_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

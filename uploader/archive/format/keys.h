@@ -59,3 +59,8 @@ struct parsed_key {
 };
 
 struct parsed_key key_parse(const char *key);
+
+static inline bool key_is_in_push(const struct parsed_key *key)
+{
+    return key->kind != KEY_FOREIGN && key->kind != KEY_MANIFEST;
+}

@@ -11,7 +11,7 @@
 struct trace {
     struct push_id push;
     bool has_lease;
-    bool has_more; /* than a lease that is only just being written */
+    int64_t last_written;
 };
 
 struct pruner {
@@ -21,6 +21,7 @@ struct pruner {
     struct bytes traces; /* an array, in which a push may recur */
     size_t data_objects; /* of the push being swept, up to the highest that was listed */
     size_t aborted;
+    bool found_damage;
 };
 
 static void report(const struct pruner *pruner, enum prune_action action,
@@ -29,18 +30,13 @@ static void report(const struct pruner *pruner, enum prune_action action,
     pruner->options->report(pruner->options->context, action, push);
 }
 
-static bool is_in_push(const struct parsed_key *key)
-{
-    return key->kind != KEY_FOREIGN && key->kind != KEY_MANIFEST;
-}
-
 static int delete_object(void *context, const struct store_object *object)
 {
     struct pruner *pruner = context;
     struct parsed_key key = key_parse(object->key);
     if (key.kind == KEY_SERIES && key.series == SERIES_DATA)
         pruner->data_objects = max_u64(pruner->data_objects, key.number + 1);
-    if (!is_in_push(&key) || key.kind == KEY_LEASE)
+    if (!key_is_in_push(&key) || key.kind == KEY_LEASE)
         return 0;
     return store_delete(pruner->store, object->key, pruner->why);
 }
@@ -49,7 +45,7 @@ static int abort_upload(void *context, const struct store_unfinished *upload)
 {
     struct pruner *pruner = context;
     struct parsed_key key = key_parse(upload->key);
-    if (!is_in_push(&key))
+    if (!key_is_in_push(&key))
         return 0;
     pruner->aborted++;
     return store_abort_unfinished(pruner->store, upload, pruner->why);
@@ -86,26 +82,62 @@ static int sweep(struct pruner *pruner, const struct push_id *push)
     return error ? error : delete_lease(pruner, push);
 }
 
+/* Returns 1 if the name's manifest is this push's now, 0 if there is none or another, or -errno. */
+static int load_if_committed(const struct pruner *pruner, const struct push_id *push,
+                             struct manifest *manifest)
+{
+    int error = catalog_load(pruner->store, push->name, manifest, pruner->why);
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    return text_equal(manifest->summary.push.id, push->id);
+}
+
+/* Another prune may have deleted it since the listing, and a push taken its name. */
 static int delete_backup(struct pruner *pruner, const struct push_id *push)
 {
     enum lease_state lease;
+    AUTO_MANIFEST struct manifest manifest = {0};
     int error = lease_examine(pruner->store, push, &lease, pruner->why);
-    if (error)
-        return error;
-    report(pruner, lease == LEASE_LIVE ? PRUNE_KEEP : PRUNE_DELETE, push);
-    if (lease == LEASE_LIVE || pruner->options->dry_run)
-        return 0;
-    error = store_delete(pruner->store, key_of_manifest(push->name).text, pruner->why);
-    return error ? error : sweep(pruner, push);
+    int committed = error ? error : load_if_committed(pruner, push, &manifest);
+    if (committed <= 0)
+        return committed;
+    if (lease != LEASE_LIVE && !pruner->options->dry_run) {
+        error = store_delete(pruner->store, key_of_manifest(push->name).text, pruner->why);
+        if (!error)
+            error = sweep(pruner, push);
+    }
+    if (!error)
+        report(pruner, lease == LEASE_LIVE ? PRUNE_KEEP : PRUNE_DELETE, push);
+    return error;
 }
 
-static int apply_retention(struct pruner *pruner, const struct catalog *catalog)
+/* Before older backups are deleted for its sake. */
+static int check_kept_backup(struct pruner *pruner, struct backup_summary *backup)
 {
+    AUTO_MANIFEST struct manifest manifest = {0};
+    int committed = load_if_committed(pruner, &backup->push, &manifest);
+    int error = committed > 0 ? catalog_check_sizes(pruner->store, &manifest, false, pruner->why)
+                              : committed;
+    backup->lacks_objects = committed == 0 || error;
+    if (error != -ENOENT && error != -EBADMSG)
+        return error;
+    message_error("%s", pruner->why->text);
+    pruner->found_damage = true;
+    return 0;
+}
+
+static int apply_retention(struct pruner *pruner, struct catalog *catalog)
+{
+    const struct retention *retention = &pruner->options->retention;
     int64_t now = store_now(pruner->store);
     int error = 0;
+    for (size_t at = catalog->count; !error && at-- > 0;) {
+        if (retention_keeps(retention, catalog->backups, catalog->count, at, now))
+            error = check_kept_backup(pruner, &catalog->backups[at]);
+    }
     for (size_t at = 0; !error && at < catalog->count; at++) {
         const struct push_id *push = &catalog->backups[at].push;
-        if (retention_keeps(&pruner->options->retention, catalog->backups, catalog->count, at, now))
+        if (retention_keeps(retention, catalog->backups, catalog->count, at, now))
             report(pruner, PRUNE_KEEP, push);
         else
             error = delete_backup(pruner, push);
@@ -132,18 +164,17 @@ static bool merge_trace(struct trace *into, const struct trace *trace)
     if (compare_pushes(&into->push, &trace->push) != 0)
         return false;
     into->has_lease |= trace->has_lease;
-    into->has_more |= trace->has_more;
+    if (trace->last_written > into->last_written)
+        into->last_written = trace->last_written;
     return true;
 }
 
 static int add_trace(struct pruner *pruner, const char *name, int64_t time)
 {
     struct parsed_key key = key_parse(name);
-    if (!is_in_push(&key))
+    if (!key_is_in_push(&key))
         return 0;
-    bool is_lease = key.kind == KEY_LEASE;
-    struct trace trace = {key.push, is_lease,
-                          !is_lease || store_now(pruner->store) - time > LEASE_LIFETIME};
+    struct trace trace = {key.push, key.kind == KEY_LEASE, time};
     size_t count;
     struct trace *traces = traces_of(pruner, &count);
     if (count == 0 || !merge_trace(&traces[count - 1], &trace))
@@ -156,27 +187,41 @@ static int trace_object(void *context, const struct store_object *object)
     return add_trace(context, object->key, object->modified);
 }
 
-static int trace_upload(void *context, const struct store_unfinished *upload)
+static bool is_stale(const struct pruner *pruner, int64_t time)
 {
-    return add_trace(context, upload->key, upload->started);
+    return store_now(pruner->store) - time > LEASE_LIFETIME;
 }
 
-/* The manifest is read after the lease: a push deletes its lease only after it has committed. */
+/* A manifest's upload does not say whose it is, so only its age tells that it is dead. */
+static int trace_upload(void *context, const struct store_unfinished *upload)
+{
+    struct pruner *pruner = context;
+    if (key_parse(upload->key).kind == KEY_MANIFEST && is_stale(pruner, upload->started) &&
+        !pruner->options->dry_run)
+        return store_abort_unfinished(pruner->store, upload, pruner->why);
+    return add_trace(pruner, upload->key, upload->started);
+}
+
+/* The manifest is read after the lease: a push deletes its lease only after it has committed.
+ * Fresh objects with neither may be a copy of a backup that is still arriving. */
 static int clear_if_dead(struct pruner *pruner, const struct trace *trace)
 {
     const struct push_id *push = &trace->push;
+    bool dry_run = pruner->options->dry_run;
     enum lease_state lease;
-    int error = lease_examine(pruner->store, push, &lease, pruner->why);
-    if (error || (lease == LEASE_NONE && !trace->has_more))
-        return error;
     AUTO_MANIFEST struct manifest manifest = {0};
-    error = catalog_load(pruner->store, push->name, &manifest, pruner->why);
-    if (error && error != -ENOENT)
-        return error == -EBADMSG ? 0 : error;
-    if (!error && text_equal(manifest.summary.push.id, push->id))
-        return lease == LEASE_DEAD && !pruner->options->dry_run ? delete_lease(pruner, push) : 0;
-    report(pruner, lease == LEASE_LIVE ? PRUNE_SPARE : PRUNE_CLEAR, push);
-    return lease == LEASE_LIVE || pruner->options->dry_run ? 0 : sweep(pruner, push);
+    int error = lease_examine(pruner->store, push, &lease, pruner->why);
+    int committed = error ? error : load_if_committed(pruner, push, &manifest);
+    if (committed < 0)
+        return committed == -EBADMSG ? 0 : committed;
+    if (committed)
+        return lease == LEASE_DEAD && !dry_run ? delete_lease(pruner, push) : 0;
+    bool is_dead =
+        lease == LEASE_DEAD || (lease == LEASE_NONE && is_stale(pruner, trace->last_written));
+    error = is_dead && !dry_run ? sweep(pruner, push) : 0;
+    if (!error)
+        report(pruner, is_dead ? PRUNE_CLEAR : PRUNE_SPARE, push);
+    return error;
 }
 
 static bool is_settled_backup(const struct catalog *catalog, const struct trace *trace)
@@ -218,9 +263,9 @@ int prune(struct store *store, const struct prune_options *options, struct failu
     if (!error)
         error = clear_leftovers(&pruner, &catalog);
     bytes_free(&pruner.traces);
-    if (!error && catalog.unusable > 0)
+    if (!error && (catalog.unusable > 0 || pruner.found_damage))
         return failure_set(why, -EBADMSG,
-                           "backups with a damaged manifest were left alone; delete that manifest, "
-                           "and the next prune clears the rest");
+                           "the damaged backups were neither counted nor deleted; to give one up, "
+                           "delete its manifest");
     return error;
 }

@@ -18,6 +18,6 @@ struct prune_options {
     void *context;
 };
 
-/* Touches only keys of the stored layout. Leaves alone whatever lies under a damaged manifest, and
+/* Touches only keys of the stored layout. Leaves damaged backups alone, and
  * fails once it has done the rest. */
 int prune(struct store *store, const struct prune_options *options, struct failure *why);

@@ -11,7 +11,8 @@ struct retention {
     int64_t age;
 };
 
-/* `backups` are oldest first. Each host's each source is counted by itself. A backup with
- * unreadable files does not use up the count, and never displaces the newest complete one. */
+/* `backups` are oldest first. Each host's each source is counted by itself. Only later backups
+ * decide. One that is incomplete, or dated in the future, does not use up the count, and so never
+ * displaces the newest complete one. */
 bool retention_keeps(const struct retention *retention, const struct backup_summary *backups,
                      size_t count, size_t which, int64_t now);

@@ -185,13 +185,14 @@ int destination_make_directory(struct destination *destination, struct parent_ca
     return unlinkat(parent, name, 0) == 0 && mkdirat(parent, name, S_IRWXU) == 0 ? 0 : -errno;
 }
 
-struct draft_name destination_draft_name(struct destination *destination, const char *path)
+struct draft_name destination_draft_name(struct destination *destination, const char *path,
+                                         bool looks_whole)
 {
-    struct draft_name name; /* one that is cut short is still too long for the kernel */
-    if (destination->overwrite)
+    struct draft_name name = {.is_temporary = destination->overwrite || looks_whole};
+    if (name.is_temporary)
         snprintf(name.text, sizeof(name.text), ".quietfs-%d-%u", (int)getpid(),
                  destination->temporary_names++);
-    else
+    else /* one that is cut short is still too long for the kernel */
         snprintf(name.text, sizeof(name.text), "%s", path_name(path));
     return name;
 }
@@ -199,7 +200,12 @@ struct draft_name destination_draft_name(struct destination *destination, const 
 int destination_publish(const struct destination *destination, int parent,
                         const struct draft_name *draft, const char *path)
 {
-    if (!destination->overwrite || renameat(parent, draft->text, parent, path_name(path)) == 0)
+    const char *name = path_name(path);
+    unsigned flags = destination->overwrite ? 0 : RENAME_NOREPLACE;
+    if (!draft->is_temporary || renameat2(parent, draft->text, parent, name, flags) == 0)
+        return 0;
+    if (errno == EINVAL &&
+        renameat(parent, draft->text, parent, name) == 0) /* NFS takes no flags */
         return 0;
     int error = -errno;
     unlinkat(parent, draft->text, 0);

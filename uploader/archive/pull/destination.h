@@ -60,13 +60,15 @@ int destination_parent(const struct destination *destination, struct parent_cach
 int destination_make_directory(struct destination *destination, struct parent_cache *cache,
                                const char *path);
 
-/* The name under which a file is made. When overwriting it is a temporary one, so that the old file
- * stays until the new one is whole. */
+/* The name under which a file is made. It is a temporary one when overwriting, so that the old file
+ * stays until the new one is whole; and for a file that `looks_whole` before it is. */
 struct draft_name {
     char text[NAME_MAX + 2];
+    bool is_temporary;
 };
 
-struct draft_name destination_draft_name(struct destination *destination, const char *path);
+struct draft_name destination_draft_name(struct destination *destination, const char *path,
+                                         bool looks_whole);
 
 /* Gives a draft its final name, or else removes it. Returns 0 or -errno. */
 int destination_publish(const struct destination *destination, int parent,

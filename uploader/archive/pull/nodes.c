@@ -32,7 +32,7 @@ static int decorate_special(struct destination *destination, int parent, const c
 int restore_special(struct destination *destination, struct parent_cache *cache,
                     const struct entry *entry, struct failure *why)
 {
-    struct draft_name draft = destination_draft_name(destination, entry->path);
+    struct draft_name draft = destination_draft_name(destination, entry->path, false);
     int parent = destination_parent(destination, cache, entry->path);
     int error = parent < 0 ? parent : make_special(parent, draft.text, entry);
     if (error == -EPERM) {
@@ -50,7 +50,7 @@ int restore_hard_link(struct destination *destination, struct parent_cache *cach
                       const struct entry *entry, struct failure *why)
 {
     struct parent_cache target_cache = {0};
-    struct draft_name draft = destination_draft_name(destination, entry->path);
+    struct draft_name draft = destination_draft_name(destination, entry->path, false);
     int from = destination_parent(destination, &target_cache, entry->target);
     int to = from < 0 ? from : destination_parent(destination, cache, entry->path);
     int error = to < 0 ? to : 0;

@@ -42,12 +42,16 @@ struct output_file *output_file_create(struct destination *destination, const st
     return file;
 }
 
+static bool has_holes(const struct output_file *file)
+{
+    return file->entry.sparse || file->unwritten < file->entry.size;
+}
+
 /* Writes that neither extend a file nor allocate its blocks can run side by side. */
 static int set_size(struct output_file *file)
 {
     off_t size = (off_t)file->entry.size;
-    bool has_holes = file->entry.sparse || file->unwritten < file->entry.size;
-    if (!has_holes && (file->entry.size < DIRECT_MIN_SIZE || fallocate(file->fd, 0, 0, size) == 0))
+    if (!has_holes(file) && fallocate(file->fd, 0, 0, size) == 0)
         return 0;
     return ftruncate(file->fd, size) == 0 ? 0 : -errno;
 }
@@ -57,14 +61,15 @@ static int begin(struct output_file *file, struct writer *writer)
     int parent = destination_parent(file->destination, &writer->parent, file->entry.path);
     if (parent < 0)
         return parent;
-    file->draft = destination_draft_name(file->destination, file->entry.path);
+    bool is_sized_first = has_holes(file) || file->entry.size >= DIRECT_MIN_SIZE;
+    file->draft = destination_draft_name(file->destination, file->entry.path, is_sized_first);
     file->fd = openat(parent, file->draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                       S_IRUSR | S_IWUSR);
     if (file->fd < 0)
         return -errno;
     if (file->unwritten >= DIRECT_MIN_SIZE)
         file->direct_fd = open(fd_path(file->fd).text, O_WRONLY | O_DIRECT | O_CLOEXEC);
-    return set_size(file);
+    return is_sized_first ? set_size(file) : 0;
 }
 
 static int write_all(int fd, const uint8_t *data, size_t size, uint64_t offset)

@@ -12,6 +12,10 @@ static int open_pipe(const char *path, struct push_input *input, struct failure 
     bool is_stdin = text_equal(path, "-");
     if (is_stdin && isatty(STDIN_FILENO))
         return failure_set(why, -EINVAL, "standard input is a terminal; pipe the data into it");
+    struct stat status;
+    if (is_stdin && fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode))
+        message_warning("a file on standard input is read through the page cache; name it as the "
+                        "source instead");
     input->kind = BACKUP_STREAM;
     input->fd =
         is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);

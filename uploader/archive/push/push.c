@@ -10,6 +10,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+/* Within this of the store's clock, the finer one of this machine is used. */
+#define CLOCK_AGREEMENT (60 * SECOND)
+
 struct push {
     struct task *task;
     const struct push_input *input;
@@ -18,6 +21,14 @@ struct push {
     struct manifest manifest;
     bool in_doubt; /* the manifest may have been stored, so the objects must stay */
 };
+
+/* Dates decide what is the newest and what is pruned, so a wrong clock here must not set them. */
+static int64_t trusted_time(struct store *store)
+{
+    int64_t own = clock_wall();
+    int64_t theirs = store_now(store);
+    return llabs(own - theirs) <= CLOCK_AGREEMENT ? own : theirs;
+}
 
 /* With milliseconds, so that jobs which start together do not race for one name. */
 static void name_by_time(int64_t time, char *name, size_t size)
@@ -42,7 +53,7 @@ static int describe(struct push *push, struct failure *why)
     push->manifest.page_seed = drawn.page_seed;
 
     summary->kind = push->input->kind;
-    summary->started = clock_wall();
+    summary->started = trusted_time(push->task->store);
     if (options->name)
         snprintf(summary->push.name, sizeof(summary->push.name), "%s", options->name);
     else
@@ -100,6 +111,7 @@ static int lay_out_tree(const struct push *push, struct packer *packer, struct f
         estimate_start(&estimate);
     int error = pack_tree(push->task, packer, push->input->source, &rules, why);
     estimate_stop(&estimate);
+    push->task->total = push->manifest.summary.bytes;
     return error;
 }
 
@@ -144,13 +156,28 @@ static void store_objects(struct push *push)
     task_fail(push->task, error, &why);
 }
 
+/* Storing the manifest took so long that `prune` may have taken the push for dead. */
+static int confirm_late_commit(struct push *push, struct failure *why)
+{
+    struct store *store = push->task->store;
+    int error = catalog_check_sizes(store, &push->manifest, true, why);
+    if (!error)
+        return 0;
+    struct failure undeleted;
+    const char *name = push->manifest.summary.push.name;
+    push->in_doubt = store_delete(store, key_of_manifest(name).text, &undeleted) != 0;
+    return push->in_doubt
+               ? failure_set(why, error, "%s; %s is listed, but do not rely on it", why->text, name)
+               : error;
+}
+
 /* Neither a put's success nor its failure is the last word: a reply can be lost, and some servers
  * let a rival overwrite it. What counts is whose manifest is there afterwards. */
 static int commit(struct push *push, struct failure *why)
 {
     struct store *store = push->task->store;
     struct backup_summary *summary = &push->manifest.summary;
-    summary->finished = clock_wall();
+    summary->finished = trusted_time(store);
     summary->stored_bytes = manifest_stored_bytes(&push->manifest);
     AUTO_BYTES struct bytes text = {0};
     manifest_encode(&push->manifest, &text);
@@ -204,9 +231,12 @@ static int store_backup(struct push *push, struct failure *why)
     if (error)
         return error;
     store_objects(push);
+    int64_t renewed = clock_read(CLOCK_BOOTTIME);
     error = lease_end(lease, why);
     if (!error)
         error = commit(push, why);
+    if (!error && clock_read(CLOCK_BOOTTIME) - renewed > LEASE_LIFETIME / 2)
+        error = confirm_late_commit(push, why);
     if (!push->in_doubt)
         clean_up(push, error != 0);
     return error;
