@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "mirror/window.h"
 
 struct handle *handle_create(struct mirror *mirror, struct node *node, int fd,
                              struct stream *stream)
@@ -35,13 +36,21 @@ void handle_let_go(struct handle *handle)
     struct mirror *mirror = handle->mirror;
     locks_release_all(handle);
     handle->stream ? stream_close(handle->stream) : close_fd(&handle->fd);
-    if (handle->window)
-        pool_end_set_aside(engine_pool(mirror->engine), handle->window);
+    if (handle->set_aside)
+        pool_end_set_aside(engine_pool(mirror->engine), handle->set_aside);
     listing_free(&handle->listing);
     node_let_go(mirror->nodes, handle->node);
     pthread_mutex_destroy(&handle->lock);
     free(handle);
     atomic_fetch_sub(&mirror->handles, 1);
+}
+
+bool handle_set_aside(struct handle *handle, uint64_t size)
+{
+    uint64_t bytes = min_u64(size, WINDOW_MAX);
+    bool fits = pool_try_set_aside(engine_pool(handle->mirror->engine), bytes);
+    handle->set_aside = fits ? bytes : 0;
+    return fits;
 }
 
 LIST_HEAD(handles, handle);

@@ -12,7 +12,7 @@ struct handle {
     int fd;
     struct stream *stream; /* a file's; owns the descriptor */
     pid_t opener;
-    uint64_t window; /* the memory set aside for its pages; 0 for a direct open */
+    bool has_window;
     struct statx at_open;
     bool guessed; /* its first bytes were fetched before the open */
 
@@ -27,7 +27,8 @@ struct handle {
     /* Guarded by the node's lock. */
     LIST_ENTRY(handle) link;
     bool uses_fills;
-    pid_t filler; /* the thread behind the last fill */
+    uint64_t set_aside; /* of the memory budget, for its pages */
+    pid_t filler;       /* the thread behind the last fill */
 
     pthread_mutex_t lock; /* guards the rest */
     struct listing listing;
@@ -44,6 +45,10 @@ struct handle *handle_create(struct mirror *mirror, struct node *node, int fd,
                              struct stream *stream);
 void handle_hold(struct handle *handle);
 void handle_let_go(struct handle *handle);
+
+/* Counts the pages that fills of a file of `size` can leave against the memory budget, if there is
+ * room. Called with the node's lock, once. */
+bool handle_set_aside(struct handle *handle, uint64_t size);
 
 /* Ends the open of every handle that the kernel left behind, and waits for their work. */
 void handles_abandon(struct mirror *mirror);

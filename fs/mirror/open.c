@@ -49,9 +49,9 @@ static bool wants_window(const struct handle *handle, const struct statx *attrib
            reader_suits_window(mirror->readers, handle->opener);
 }
 
-/* Adds the handle to its node, with a window of `window` bytes if it can have one. -ESTALE sends
+/* Adds the handle to its node, with a window if it wants and can have one. -ESTALE sends
  * the reader back for a node of its own, where no other reader's fills hold the size still. */
-static int attach(struct handle *handle, uint64_t size, uint64_t window, bool may_refuse)
+static int attach(struct handle *handle, uint64_t size, bool window, bool may_refuse)
 {
     struct mirror *mirror = handle->mirror;
     struct node *node = handle->node;
@@ -65,8 +65,8 @@ static int attach(struct handle *handle, uint64_t size, uint64_t window, bool ma
     bool refused = node->size.filled && (!unshared || size != node->size.latest) && may_refuse &&
                    reader_try_refuse(mirror->readers, handle->opener);
     if (!refused) {
-        if (window && unshared && pool_try_set_aside(engine_pool(mirror->engine), window)) {
-            handle->window = window;
+        if (window && unshared && handle_set_aside(handle, size)) {
+            handle->has_window = true;
             handle->filler = handle->opener;
             handle->uses_fills = node->size.filled = true;
         }
@@ -132,8 +132,7 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
     if (error)
         return error;
     handle->opener = caller_of(request);
-    uint64_t window =
-        wants_window(handle, &attributes, info) ? min_u64(attributes.stx_size, WINDOW_MAX) : 0;
+    bool window = wants_window(handle, &attributes, info);
     error = attach(handle, attributes.stx_size, window, !is_kernels_own(info));
     if (error) {
         handle_let_go(handle);
@@ -150,7 +149,7 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
  * file may grow that large, and its fcntl locks should end with the close. */
 static bool needs_flush(const struct handle *handle)
 {
-    return handle->window || handle->at_open.stx_size > STREAM_READ_MAX / 2 ||
+    return handle->has_window || handle->at_open.stx_size > STREAM_READ_MAX / 2 ||
            !source_is_settled(&handle->at_open, clock_wall());
 }
 
@@ -173,7 +172,7 @@ void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
         error = open_file(request, node_of(request, id), info, &handle);
     if (!handle || !needs_flush(handle))
         skip_flush(info);
-    info->direct_io = handle && !handle->window;
+    info->direct_io = handle && !handle->has_window;
     info->fh = (uintptr_t)handle;
     if (error)
         fuse_reply_err(request, -error);
@@ -191,8 +190,8 @@ static void tally(struct handle *handle)
     if (source_stat(handle->fd, "", &now) == 0 && !source_is_unchanged(&handle->at_open, &now) &&
         !atomic_exchange(&handle->tallied_change, true))
         atomic_fetch_add(&mirror->changed_files, 1);
-    if (handle->window && mirror->settings.reads == READS_AUTO && handle->at_open.stx_size > MIB &&
-        !atomic_exchange(&handle->tallied_window, true))
+    if (handle->has_window && mirror->settings.reads == READS_AUTO &&
+        handle->at_open.stx_size > MIB && !atomic_exchange(&handle->tallied_window, true))
         atomic_fetch_add(&mirror->windowed_bytes, handle->at_open.stx_size);
 }
 

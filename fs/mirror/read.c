@@ -103,6 +103,8 @@ static void begin_fill(struct pending_read *pending)
     struct node *node = handle->node;
     struct stream_read *read = &pending->read;
     node_lock(handle->mirror->nodes, node);
+    if (!handle->uses_fills) /* unlike a window, sendfile cannot be refused for want of room */
+        handle_set_aside(handle, node->size.largest);
     handle->uses_fills = true;
     handle->filler = caller_of(pending->request);
     read->length = size_fill(&node->size, read->offset, read->length);
