@@ -18,7 +18,7 @@ if(NOT ARCHIVE_LIBS_FOUND)
 endif()
 
 quietfs_library(archive archive source engine store PkgConfig::ARCHIVE_LIBS)
-quietfs_library(uploader_cli cli archive)
+quietfs_library(uploader_cli cli archive control)
 
 # Only some builds of libxxhash choose their instructions at run time.
 include(CheckSymbolExists)

@@ -264,6 +264,35 @@ void engine_cancel_waits(struct engine *engine)
     announce(engine->gate);
 }
 
+uint64_t engine_await_turn(struct engine *engine, int64_t patience)
+{
+    struct gate *gate = engine->gate;
+    if (!atomic_load(&gate->limiting))
+        return UINT64_MAX;
+    int64_t now = enter(gate);
+    int64_t due = gate->allowance.rate ? gate->due : now;
+    int64_t wait = gate->paused || due - now > patience ? patience : due - now;
+    uint64_t slice = gate->allowance.slice;
+    gate->throttled += wait > 0 ? wait : 0;
+    pthread_mutex_unlock(&gate->lock);
+    if (wait <= 0)
+        return slice ? slice : UINT64_MAX;
+    clock_sleep(wait);
+    return 0;
+}
+
+void engine_charge(struct engine *engine, uint64_t bytes)
+{
+    struct gate *gate = engine->gate;
+    meter_add(&engine->meter, 0, COUNT_BUFFERED, bytes);
+    if (!atomic_load(&gate->limiting))
+        return;
+    int64_t now = enter(gate);
+    if (gate->allowance.rate)
+        gate->due = pace_next(gate->due, now, bytes, gate->allowance.rate);
+    pthread_mutex_unlock(&gate->lock);
+}
+
 uint64_t gate_reach(struct gate *gate)
 {
     return atomic_load_explicit(&gate->reach, memory_order_relaxed);

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/units.h"
+#include "engine/limit.h"
 #include "engine/machine.h"
 
 struct reservation {
@@ -61,6 +62,8 @@ int task_fail(struct task *task, int error, const struct failure *why)
             task->why = *why;
             atomic_store(&task->error, error);
             store_cancel(task->store);
+            if (task->engine)
+                engine_cancel_waits(task->engine);
         }
         pthread_mutex_unlock(&task->lock);
     }

@@ -118,6 +118,10 @@ static void run(struct session *session, struct push_options *options)
     struct push_input input = {.fd = -1};
     if (check_usage(session, options, address) && open_input(session, options, &input) &&
         session_open(session, address, STORE_CREATE)) {
+        const struct arguments *arguments = &session->arguments;
+        struct role role = control_role(
+            "push", *(arguments->command ? arguments->command : arguments->operands), address);
+        session->control = control_start(control_listen(0), &role, session->engine);
         struct backup_summary summary;
         options->exit_codes.accepted[0] = true;
         options->estimate = session->monitor.draws;

@@ -10,6 +10,8 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/output.h"
+#include "control/config.h"
+#include "control/priority.h"
 
 static const struct option_spec common_options[] = {
     {"json", OPTION_FLAG, offsetof(struct session, json), NULL, "print the result as JSON"},
@@ -63,9 +65,15 @@ bool session_parse(struct session *session, const struct command_spec *spec, voi
                                          {common_options, session},
                                          {store_option_specs, &session->store_options},
                                          {0}};
-    const struct option_table settings[] = {{engine_options, &session->engine_settings}, {0}};
+    uint64_t given[2] = {0};
+    const struct option_table settings[] = {
+        {engine_options, &session->engine_settings, &given[0]},
+        {process_options, &session->process_settings, &given[1]},
+        {0}};
     struct arguments *arguments = &session->arguments;
     if (options_parse_arguments(flags, settings, argc, argv, arguments, &session->why) ||
+        (!arguments->help && spec->moves_data &&
+         config_load(session->process_settings.config, settings, &session->why)) ||
         (!arguments->help && engine_settings_check(&session->engine_settings, &session->why)))
         return session_usage_error(session, "%s", session->why.text);
     if (arguments->help) {
@@ -121,6 +129,8 @@ bool session_open(struct session *session, const char *address, enum store_openi
     struct failure *why = &session->why;
     if (!session_check_store(session, address))
         return false;
+    if (session->spec->moves_data)
+        priority_lower(&session->process_settings);
     int error = store_open(address, &session->store_options, opening, &session->store, why);
     if (error || !session->spec->moves_data)
         return session_check(session, error);
@@ -163,6 +173,7 @@ void session_report(struct session *session, json_t *facts, uint64_t bytes, cons
 int session_end(struct session *session)
 {
     monitor_stop(&session->monitor);
+    control_stop(session->control);
     if (session->task.store)
         task_destroy(&session->task);
     if (session->engine)

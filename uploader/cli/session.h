@@ -8,6 +8,8 @@
 #include "archive/task.h"
 #include "base/exit.h"
 #include "cli/monitor.h"
+#include "control/server.h"
+#include "control/settings.h"
 
 struct command_spec {
     const char *usage; /* the lines of --help before the options */
@@ -28,10 +30,12 @@ struct session {
     bool json;
     bool quiet;
     struct engine_settings engine_settings;
+    struct process_settings process_settings;
     struct store_options store_options;
 
     struct store *store;
     struct engine *engine;
+    struct control *control; /* of a push */
     struct task task;
     struct monitor monitor;
     int64_t started;

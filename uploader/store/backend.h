@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "store/pacer.h"
 #include "store/store.h"
 
 #define UNUSED __attribute__((unused))
@@ -14,6 +15,7 @@ struct store {
     const struct store_backend *backend;
     char *address;
     atomic_bool cancelled;
+    struct pacer pacer;
 };
 
 /* The first member of each backend's own struct. */

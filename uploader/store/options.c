@@ -13,6 +13,8 @@ const struct option_spec store_option_specs[] = {
     {"sse-kms-key", OPTION_TEXT, FIELD(kms_key), "KEY", "the KMS key; implies --sse kms"},
     {"addressing", OPTION_CHOICE, FIELD(addressing), "auto|path|virtual",
      "whether the bucket goes in the path or the host name"},
+    {"upload-rate", OPTION_SIZE, FIELD(upload_rate), "SIZE",
+     "bytes a second to the store (default: no limit)", .min = 64 * KIB},
     {"retry-time", OPTION_DURATION, FIELD(retry_time), "TIME",
      "how long a failing request is tried again (5m)", .max = 24 * 3600 * SECOND},
     {"stall-time", OPTION_DURATION, FIELD(stall_time), "TIME",

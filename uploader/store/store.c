@@ -83,6 +83,7 @@ int store_open(const char *address, const struct store_options *options, enum st
     if (!opened)
         return failure_set(why, -ENOMEM, "cannot open the store %s: out of memory", address);
     opened->backend = backend;
+    opened->pacer = (struct pacer){options->upload_rate, &opened->cancelled};
     opened->address = take_pointer(&trimmed);
 
     struct failure reason = {""};

@@ -43,8 +43,9 @@ struct store_options {
     const char *kms_key;
     enum store_encryption encryption;
     enum store_addressing addressing;
-    int64_t retry_time; /* how long one request is tried again */
-    int64_t stall_time; /* how long a connection may move no data */
+    uint64_t upload_rate; /* bytes a second; 0 for no limit */
+    int64_t retry_time;   /* how long one request is tried again */
+    int64_t stall_time;   /* how long a connection may move no data */
 };
 
 /* The command-line flags for a struct store_options that started as store_default_options(). */

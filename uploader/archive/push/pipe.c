@@ -9,6 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "engine/limit.h"
 
 #define PIPE_SIZE MIB
 
@@ -27,15 +28,20 @@ int pack_descriptor(struct task *task, struct packer *packer, int fd, const char
         int ready = poll(&input, 1, PATIENCE_MS);
         if (ready == 0)
             continue;
+        uint64_t allowed = engine_await_turn(task->engine, PATIENCE_MS * MILLISECOND);
+        if (!allowed)
+            continue;
         size_t room;
         uint8_t *end = packer_room(packer, &room);
-        ssize_t size = ready < 0 ? -1 : read(fd, end, room);
+        ssize_t size = ready < 0 ? -1 : read(fd, end, min_u64(room, allowed));
         if (size == 0)
             break;
-        if (size > 0)
-            packer_add_filled(packer, size);
-        else if (errno != EINTR && errno != EAGAIN)
+        if (size < 0 && errno != EINTR && errno != EAGAIN)
             return failure_set(why, -errno, "cannot read %s: %m", name);
+        if (size > 0) {
+            engine_charge(task->engine, size);
+            packer_add_filled(packer, size);
+        }
     }
     return task_check(task, why);
 }

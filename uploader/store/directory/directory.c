@@ -306,7 +306,14 @@ static int directory_part(struct store_upload *upload, unsigned index, const voi
                           size_t size, struct failure *reason)
 {
     uint64_t offset = (uint64_t)index * upload->part_size;
-    return explain_write(uncached_write(&draft_of(upload)->file, offset, data, size), reason);
+    int error = 0;
+    for (size_t done = 0, piece; !error && done < size; done += piece) {
+        piece = pacer_take(&upload->store->pacer, size - done);
+        error = upload->store->cancelled ? -ECANCELED
+                                         : uncached_write(&draft_of(upload)->file, offset + done,
+                                                          (const char *)data + done, piece);
+    }
+    return explain_write(error, reason);
 }
 
 static int directory_complete(struct store_upload *upload, unsigned parts UNUSED,

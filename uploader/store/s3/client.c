@@ -81,6 +81,7 @@ static struct http_request prepare(const struct call *call)
         .headers = request->headers,
         .body = request->body,
         .body_size = request->body_size,
+        .pacer = &call->client->base.pacer,
         .ask_before_sending = call->was_cut_off,
         .into = request->into,
         .limit = request->limited ? request->limit : MAX_DOCUMENT,

@@ -118,6 +118,7 @@ static size_t send_body(char *out, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
     size_t length = min_u64(size * count, exchange->request->body_size - exchange->sent);
+    length = pacer_take(exchange->request->pacer, length);
     if (length > 0)
         memcpy(out, (const char *)exchange->request->body + exchange->sent, length);
     exchange->sent += length;

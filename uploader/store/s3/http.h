@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/failure.h"
+#include "store/pacer.h"
 #include "store/s3/growing.h"
 
 #define HTTP_MAX_HEADERS 16
@@ -26,6 +27,7 @@ struct http_request {
     struct http_headers headers;
     const void *body; /* for PUT and POST */
     size_t body_size;
+    struct pacer *pacer; /* optional; for the body */
 
     /* The body of a success goes to `into` if that is set, and may have `limit` bytes. */
     void *into;
