@@ -53,7 +53,7 @@ def test_backup_neither_caches_nor_evicts(scratch, cleanup, mount, way):
 
     assert wholly_cached_after(back_up, source / "warm")
     mirror.unmount()
-    assert cached_bytes(*cold) == 0
+    assert {path.name: size for path in cold if (size := cached_bytes(path))} == {}
 
 
 @pytest.mark.parametrize("way", ["direct-ext4", "journalled-ext4", "compressed-btrfs"])
