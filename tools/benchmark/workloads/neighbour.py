@@ -118,6 +118,10 @@ def time_calls(call: Callable[[], object], rest: float, channel: Connection) -> 
     channel.send(sorted(times))
 
 
+def percentiles(times: list[float]) -> Sample:
+    return {P99: times[len(times) * 99 // 100], P999: times[len(times) * 999 // 1000]}
+
+
 @contextmanager
 def foreground(call: Callable[[], object], rest: float = 0) -> Iterator[Connection]:
     """time_calls in a process of its own."""
@@ -174,8 +178,7 @@ def shared(settings: Settings, scale: Scale, job: Job | None, with_foreground: b
         seconds, read = time.monotonic() - began, drive_bytes(tree, SECTORS_READ) - before
     sample = {SPEED: (read - len(times) * PAGE) / MIB / seconds} if job else {}
     if times:
-        sample |= {OPERATIONS: len(times) / seconds, P99: times[len(times) * 99 // 100],
-                   P999: times[len(times) * 999 // 1000]}
+        sample |= {OPERATIONS: len(times) / seconds} | percentiles(times)
     return sample
 
 
@@ -192,21 +195,19 @@ def beside_a_reader(scale: Scale, settings: Settings) -> Table:
 
 def written_to(settings: Settings, tree: Tree, job: Job) -> Sample:
     chill(tree)
+    preload(tree, job)
     page = os.urandom(PAGE)
     with (random_pages(tree, os.O_WRONLY) as (fd, offset),
-          foreground(lambda: os.pwrite(fd, page, offset()), rest=0.0005) as writer):
+          foreground(lambda: os.pwrite(fd, page, offset()), rest=0.0005) as writer,
+          serving(settings, tree, job, None) as (root, _)):
         time.sleep(0.3)
         before = drive_bytes(tree, SECTORS_WRITTEN)
         writer.send("start")
-        speed = run(settings, tree, job, census=nothing)[SPEED]
+        seconds, _ = processes.run_together(job.readers(root), None, job.ok_exit)
         writer.send("stop")
         times = writer.recv()
         written = drive_bytes(tree, SECTORS_WRITTEN) - before
-    return {SPEED: speed, WRITTEN: written / MIB, P999: times[len(times) * 999 // 1000]}
-
-
-def nothing(tree: Tree) -> Sample:
-    return {}
+    return {SPEED: tree.size / MIB / seconds, WRITTEN: written / MIB} | percentiles(times)
 
 
 def with_and_without_copying(settings: Settings, job: Job) -> dict[str, Job]:
@@ -256,7 +257,8 @@ WORKLOADS = (
              (ratio("foreground reads / no backup", "at least", 0.85, AUTO, ALONE, OPERATIONS),
               *AUTO_TARGETS), in_guest=True),
     Workload("writer", "tar -b 2048 of a file that a buffered writer overwrites", beside_a_writer, (
-        Target("MiB written back", "at most", 0, lambda table: table.median(QUIETFS, WRITTEN)),
+        # The drive's counter has the journal's few blocks in it too.
+        Target("MiB written back", "below", 0.5, lambda table: table.median(QUIETFS, WRITTEN)),
         against(NATIVE, P999, "writer's p99.9", "at most", 1))),
     Workload("cached", "tar -b 2048 of a file that is wholly cached", wholly_cached,
              (worst(READ, "MiB read from the drives", 0),)),
