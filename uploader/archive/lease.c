@@ -40,11 +40,11 @@ static struct pid_space own_pid_space(void)
     return space;
 }
 
-static int write_lease(struct lease *lease, struct failure *why)
+static int write_lease(struct lease *lease, enum store_overwrite overwrite, struct failure *why)
 {
     int64_t now = clock_read(CLOCK_BOOTTIME);
     int error = store_put(lease->task->store, lease->key.text, lease->text, strlen(lease->text),
-                          STORE_REPLACE, why);
+                          overwrite, why);
     if (!error && clock_read(CLOCK_BOOTTIME) - lease->renewed > LEASE_LIFETIME / 2)
         return failure_set(why, -ETIMEDOUT,
                            "the push stood still for so long that `prune` may have cleared its "
@@ -61,7 +61,7 @@ static int renew(struct lease *lease, struct failure *why)
     if (error == -ENOENT)
         return failure_set(why, error, "%s/%s was deleted while the push ran; push again",
                            store_address(store), lease->key.text);
-    return error ? error : write_lease(lease, why);
+    return error ? error : write_lease(lease, STORE_REPLACE, why);
 }
 
 /* Returns false if the lease ends first. */
@@ -107,7 +107,8 @@ int lease_take(struct task *task, const struct push_id *push, struct lease **tak
     lease->renewed = clock_read(CLOCK_BOOTTIME);
     pthread_mutex_init(&lease->lock, NULL);
     condition_init(&lease->ended);
-    int error = lease->text ? write_lease(lease, why) : out_of_memory(why);
+    /* As the manifest will be, so that a store which cannot do that fails before any work. */
+    int error = lease->text ? write_lease(lease, STORE_IF_ABSENT, why) : out_of_memory(why);
     if (!error) {
         error = thread_start(&lease->thread, "lease", keep_renewing, lease);
         if (error)

@@ -81,6 +81,12 @@ def test_manifest_of_another_backup_is_refused(local, source, backup):
                                                   status=1).stderr
 
 
+def test_backup_behind_a_symlink_is_not_passed_over_in_silence(local, backup, scratch):
+    (local.store / "b").rename(scratch / "moved")
+    (local.store / "b").symlink_to(scratch / "moved")
+    assert "b in the store is a symlink" in local.run("list", local.store).stderr
+
+
 def test_verify_holds_pages_to_their_hashes(local, backup):
     hashes = (backup.folder / "index-pages-000000").read_bytes()
     backup.replace("index-pages-000000", hashes[:-16] + bytes(16))

@@ -9,6 +9,7 @@ from support import s3_faults
 from support.backups import StoredBackup
 from support.commands import wait_until
 from support.filesystems import tmpfs
+from support.processes import USER, give_to
 from support.trees import MIB, acl, random_bytes, snapshot, write_random
 
 
@@ -160,6 +161,14 @@ def test_ordinary_user_gets_the_data_but_no_borrowed_rights(unprivileged, local,
     assert (scratch / "copy/link").read_text() == "code"
     assert stat.S_IMODE((scratch / "copy/link").stat().st_mode) == 0o555
     assert stat.S_IMODE((scratch / "copy/closed").stat().st_mode) == 0o400
+
+
+def test_root_that_may_not_set_owners_exits_3(local, source, scratch):
+    (source / "file").touch()
+    give_to(USER, source)
+    local.push(source)
+    local.command = ("setpriv", "--bounding-set=-chown", *local.command)
+    assert "cannot restore the owner of" in local.pull(scratch / "copy", status=3).stderr
 
 
 def test_stream_replaces_a_file_only_when_told(local, scratch):

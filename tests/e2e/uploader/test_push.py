@@ -6,10 +6,11 @@ import signal
 import pytest
 
 from support import s3_faults
+from support.cache import evict
 from support.commands import PATIENCE, wait_until
 from support.damage import damaged_filesystem
 from support.filesystems import tmpfs
-from support.processes import USER, give_to, has_ended
+from support.processes import USER, give_to, has_ended, open_files
 from support.trees import MIB, random_bytes, regular_files, snapshot, write_random
 
 
@@ -133,7 +134,7 @@ def test_read_error_inside_a_file_spares_the_next(local, scratch, cleanup):
 def test_files_that_change_under_a_push_are_named(remote, scripted, source, scratch):
     """The server holds the push up in the middle of `a`, after the directory was listed."""
     data = write_random(source / "a", 24 * MIB)
-    make_files(source, "fifo", "gone", "link", "z")
+    make_files(source, "fifo", "gone", "link", "later/moved", "z")
     (scratch / "outside").write_text("outside")
     uploader = remote(scripted)
     scripted.server.play(stall := s3_faults.Stall(), "UploadPart")
@@ -142,16 +143,18 @@ def test_files_that_change_under_a_push_are_named(remote, scripted, source, scra
         os.truncate(source / "a", 20 * MIB + 1)
         for name in ("fifo", "gone", "link"):
             (source / name).unlink()
+        (source / "later/moved").rename(source / "0")
         os.mkfifo(source / "fifo")
         (source / "link").symlink_to(scratch / "outside")
         stall.release()
         assert push.wait(PATIENCE) == 4
-        assert push.stderr.read().count(f"{source}/".encode()) == 4
+        assert push.stderr.read().count(f"{source}/".encode()) == 5
 
     [name] = uploader.names()
     notes = {item["path"]: item["note"] for item in uploader.json("list", "--name", name)
              if item["type"] == "note"}
-    assert notes == {"a": "changed", "fifo": "changed", "gone": "vanished", "link": "changed"}
+    assert notes == {"a": "changed", "fifo": "changed", "gone": "vanished", "link": "changed",
+                     "later": "changed"}
     uploader.pull(scratch / "copy")
     assert (scratch / "copy/a").read_bytes() == data[:20 * MIB + 1].ljust(24 * MIB, b"\0")
     assert (scratch / "copy/link").is_symlink() and (scratch / "copy/z").read_text() == "z"
@@ -170,6 +173,15 @@ def test_signal_aborts_the_upload_and_ends_the_command(remote, scripted, scratch
         assert f"interrupted by {number.name}" in push.stderr.read().decode()
     assert scripted.keys() == scripted.unfinished_uploads() == []
     wait_until(lambda: has_ended(int((scratch / "pid").read_text())), "the command has ended")
+
+
+def test_signal_does_not_wait_for_reads_that_a_limit_holds_back(local, source):
+    write_random(source / "file", 20 * MIB)
+    evict(source / "file")
+    with local.start("push", "-o", "rate=100k", source, local.store) as push:
+        wait_until(lambda: any(path.endswith("/file") for path in open_files(push.pid)), "it reads")
+        push.terminate()
+        assert push.wait(PATIENCE / 3) == 1
 
 
 def test_store_that_fills_up_keeps_its_earlier_backups(local, scratch, cleanup):

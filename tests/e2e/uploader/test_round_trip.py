@@ -54,8 +54,8 @@ def test_objects_read_by_boto3_restore_with_stock_tools(remote, bucket, tree, sc
 
 
 def test_stock_lz4_reads_on_after_frames_that_barely_shrank(local):
-    data = b"".join(random_bytes(192 * KIB, zeros) + bytes(zeros) + random_bytes(64 * KIB - zeros)
-                    for zeros in range(250, 290))
+    data = b"".join(random_bytes(192 * KIB, zeros) + bytes(zeros)
+                    + random_bytes(64 * KIB - zeros, 1000 + zeros) for zeros in range(250, 290))
     local.push_bytes(data, "--name=b", "--object-size=512k")
     assert StoredBackup(local.store, "b").expanded("data-*") == data
 

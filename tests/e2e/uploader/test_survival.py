@@ -60,6 +60,24 @@ def test_refused_part_fails_the_push_and_leaves_nothing(remote, scripted, tree):
     assert scripted.keys() == scripted.unfinished_uploads() == []
 
 
+def test_bare_404_of_a_proxy_does_not_hide_the_newest_backup(remote, scripted):
+    for name in "ab":
+        remote(scripted).push_bytes(name.encode(), "--name", name)
+    scripted.server.play(s3_faults.answer(404, b"404 page not found"), "GetObject", key="b/manif")
+    assert remote(scripted).cat() == b"b"
+
+
+def test_retried_manifest_does_not_replace_a_rival_that_came_meanwhile(remote, scripted):
+    def let_rival_finish(request, serve):
+        remote(scripted).push_bytes(b"rival", "--name=b")
+        return s3_faults.error(503, "SlowDown")(request, serve)
+
+    scripted.server.storage.conditions = "ignored"
+    scripted.server.play(let_rival_finish, "PutObject", key="manifest.json")
+    remote(scripted).push_bytes(b"late", "--name=b", status=1)
+    assert remote(scripted).cat() == b"rival"
+
+
 def test_manifest_whose_reply_is_lost_still_counts(remote, scripted):
     scripted.server.play(s3_faults.lose_reply, "PutObject", key="manifest.json")
     remote(scripted).push_bytes(b"data")

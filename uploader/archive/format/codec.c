@@ -3,18 +3,20 @@
 #include <errno.h>
 #include <lz4frame.h>
 
-/* Checksums of the compressed blocks would be cheaper than one of the contents. But with only
- * those, lz4 1.9.4 reads past the end of a frame whose last block barely shrank, and loses the
- * next. */
+/* Its header, one byte and its checksum. */
+#define LAST_BLOCK_SIZE 9
+
+/* Checksums are of the compressed blocks: one of the contents adds a third to the CPU time of a
+ * database's backup, and the page hashes cover those. */
 static const LZ4F_preferences_t preferences = {
     .frameInfo = {.blockSizeID = LZ4F_max64KB,
                   .blockMode = LZ4F_blockIndependent,
-                  .contentChecksumFlag = LZ4F_contentChecksumEnabled},
+                  .blockChecksumFlag = LZ4F_blockChecksumEnabled},
 };
 
 size_t codec_bound(size_t size)
 {
-    return LZ4F_HEADER_SIZE_MAX + LZ4F_compressBound(size, &preferences);
+    return LZ4F_HEADER_SIZE_MAX + LZ4F_compressBound(size, &preferences) + LAST_BLOCK_SIZE;
 }
 
 static void advance(struct codec *codec, size_t result)
@@ -44,8 +46,15 @@ void codec_add(struct codec *codec, struct slice data)
                                     codec->capacity - codec->size, data.data, data.size, NULL));
 }
 
-ssize_t codec_end(struct codec *codec)
+/* The last byte gets a block of its own. lz4 1.9.4 reads four bytes too many after a checksummed
+ * block that barely shrank, and if that block ends a frame, it loses the next frame. */
+ssize_t codec_end(struct codec *codec, struct slice last)
 {
+    codec_add(codec, slice_take(&last, last.size - (last.size > 0)));
+    if (!codec->failed)
+        advance(codec, LZ4F_flush(codec->compressor, codec->out + codec->size,
+                                  codec->capacity - codec->size, NULL));
+    codec_add(codec, last);
     if (!codec->failed)
         advance(codec, LZ4F_compressEnd(codec->compressor, codec->out + codec->size,
                                         codec->capacity - codec->size, NULL));

@@ -26,11 +26,11 @@ struct codec {
 /* The room that compressing `size` bytes needs. */
 size_t codec_bound(size_t size);
 
-/* Compresses what is added between begin and end into one frame at `out`. The end returns the
- * frame's size, or -ENOMEM. */
+/* Compresses what is added between begin and end into one frame at `out`. The end adds the
+ * `last` data, which may be empty only if all is, and returns the frame's size or -ENOMEM. */
 void codec_begin(struct codec *codec, void *out, size_t capacity);
 void codec_add(struct codec *codec, struct slice data);
-ssize_t codec_end(struct codec *codec);
+ssize_t codec_end(struct codec *codec, struct slice last);
 
 /* Returns the size of the contents, or -EBADMSG unless `frame` is one sound frame that fits. */
 ssize_t codec_expand(struct codec *codec, struct slice frame, void *out, size_t capacity);

@@ -72,9 +72,13 @@ static int set_owner(struct destination *destination, int fd, const struct entry
         return 0;
     if (!is_not_allowed(errno))
         return -errno;
-    message_warning_once(&destination->said_owners,
-                         "cannot restore the owners of some files in %s: %s; run as root for that",
-                         destination->path, strerror(errno));
+    if (geteuid() == 0)
+        attributes_report_loss(destination, entry, "the owner", -errno);
+    else
+        message_warning_once(
+            &destination->said_owners,
+            "cannot restore the owners of some files in %s: %s; run as root for that",
+            destination->path, strerror(errno));
     *mode &= ~(mode_t)(S_ISUID | S_ISGID);
     return 0;
 }

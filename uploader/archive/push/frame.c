@@ -3,8 +3,15 @@
 #include <errno.h>
 #include <string.h>
 
-void frame_init(struct frame *frame, uint8_t *input, size_t capacity, uint8_t *output)
+#include "base/clock.h"
+
+/* How long a failure elsewhere can go unnoticed while a limit holds the reads back. */
+#define PATIENCE (100 * MILLISECOND)
+
+void frame_init(struct frame *frame, struct task *task, uint8_t *input, size_t capacity,
+                uint8_t *output)
 {
+    frame->task = task;
     frame->input = input;
     frame->capacity = capacity;
     frame->output = output;
@@ -75,10 +82,24 @@ void frame_add_read(struct frame *frame, struct open_file *file, uint64_t offset
     transfer_start(&piece->read);
 }
 
+/* Those that are done too, which does no harm: the frame keeps every transfer and file valid. */
+static void abandon_reads(struct frame *frame)
+{
+    for (unsigned at = 0; at < frame->piece_count; at++) {
+        if (frame->pieces[at].file)
+            transfer_abandon(&frame->pieces[at].read);
+    }
+}
+
 static void await_reads(struct frame *frame)
 {
-    while (frame->reads_pending > 0) {
-        if (sem_wait(&frame->reads_done) == 0)
+    for (bool abandoned = false; frame->reads_pending > 0;) {
+        if (!abandoned && task_has_failed(frame->task)) {
+            abandon_reads(frame);
+            abandoned = true;
+        }
+        struct timespec until = clock_split(clock_wall() + PATIENCE);
+        if (sem_timedwait(&frame->reads_done, &until) == 0)
             frame->reads_pending--;
     }
 }
@@ -99,16 +120,17 @@ int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed)
             settle_read(piece);
     }
     codec_begin(codec, frame->output, codec_bound(frame->capacity));
+    /* A block at a time, so that hashing leaves it in the CPU's cache for the compressor. */
+    struct slice block = slice_of("", 0);
     for (struct piece *piece = frame->pieces; piece < end; piece++) {
-        /* A block at a time, so that hashing leaves it in the CPU's cache for the compressor. */
         for (struct slice rest = slice_of(piece->data, piece->size); rest.size > 0;) {
-            struct slice block = slice_take(&rest, min_u64(rest.size, CODEC_BLOCK_SIZE));
+            codec_add(codec, block);
+            block = slice_take(&rest, min_u64(rest.size, CODEC_BLOCK_SIZE));
             if (piece->is_data)
                 hash_pages(block, page_seed, &frame->page_hashes);
-            codec_add(codec, block);
         }
     }
-    ssize_t size = codec_end(codec);
+    ssize_t size = codec_end(codec, block);
     if (size < 0)
         return (int)size;
     frame->compressed = slice_of(frame->output, size);

@@ -7,6 +7,7 @@
 #include "archive/format/codec.h"
 #include "archive/format/record.h"
 #include "archive/push/open_file.h"
+#include "archive/task.h"
 #include "engine/transfer.h"
 
 enum {
@@ -24,6 +25,7 @@ struct piece {
 
 struct frame {
     /* Fixed. */
+    struct task *task;
     uint8_t *input;
     size_t capacity;
     uint8_t *output; /* of codec_bound(capacity) bytes */
@@ -46,7 +48,8 @@ struct frame {
 };
 
 /* `frame` starts as zeros. */
-void frame_init(struct frame *frame, uint8_t *input, size_t capacity, uint8_t *output);
+void frame_init(struct frame *frame, struct task *task, uint8_t *input, size_t capacity,
+                uint8_t *output);
 void frame_destroy(struct frame *frame);
 
 /* How much one more piece may hold, if it starts at a multiple of `alignment` in the buffer. */

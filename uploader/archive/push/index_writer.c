@@ -25,8 +25,7 @@ static int store_next(struct index_writer *writer, enum series series, struct fa
     if (series == SERIES_INDEX) {
         uint8_t *spare = buffer_at(writer->buffers, SPARE_BUFFER);
         codec_begin(&writer->codec, spare, writer->buffers.size);
-        codec_add(&writer->codec, object);
-        ssize_t size = codec_end(&writer->codec);
+        ssize_t size = codec_end(&writer->codec, object);
         if (size < 0)
             return out_of_memory(why);
         object = slice_of(spare, size);

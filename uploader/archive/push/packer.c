@@ -114,7 +114,7 @@ static int make_frames(struct packer *packer, struct failure *why)
     if (!packer->frames)
         return out_of_memory(why);
     for (unsigned at = 0; at < budget->frames; at++)
-        frame_init(&packer->frames[at], buffer_at(inputs, at), budget->frame_size,
+        frame_init(&packer->frames[at], packer->task, buffer_at(inputs, at), budget->frame_size,
                    buffer_at(outputs, at));
     return 0;
 }

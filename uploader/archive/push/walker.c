@@ -6,6 +6,7 @@
 #include "archive/push/exclude.h"
 #include "archive/task.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "source/listing.h"
 
 /* A name that is replaced this often between looking and opening is given up. */
@@ -30,6 +31,7 @@ struct walker {
     struct bytes path; /* of the item at hand */
     struct level *levels;
     size_t depth;
+    int64_t started;
 };
 
 static const char *path_of(const struct walker *walker)
@@ -79,6 +81,21 @@ static bool is_the_store(const struct walker *walker, const struct statx *attrib
     return store && store->st_ino == attributes->stx_ino && store->st_dev == device_of(attributes);
 }
 
+static bool is_since_start(const struct walker *walker, struct statx_timestamp stamp)
+{
+    int64_t time = clock_join(stamp.tv_sec, stamp.tv_nsec);
+    return time > walker->started && time <= clock_wall();
+}
+
+/* A name that moved from here to where the walk has been already is in neither listing. */
+static int check_listing(struct walker *walker, int directory)
+{
+    struct statx now;
+    if (source_stat(directory, "", &now) == 0 && !is_since_start(walker, now.stx_mtime))
+        return 0;
+    return note(walker, NOTE_CHANGED, "had names added, moved or removed before it was listed");
+}
+
 /* Makes the directory that `located` refers to the deepest level. */
 static int descend(struct walker *walker, int located, const struct statx *attributes)
 {
@@ -96,7 +113,7 @@ static int descend(struct walker *walker, int located, const struct statx *attri
     listing_sort(&level.listing);
     level.fd = take_fd(&fd);
     walker->levels[walker->depth++] = level;
-    return 0;
+    return check_listing(walker, level.fd);
 }
 
 static void ascend(struct walker *walker)
@@ -190,7 +207,7 @@ int walk(struct source *source, const struct walk_rules *rules, const struct wal
          struct failure *why)
 {
     AUTO_FREE struct level *levels = malloc(WALK_MAX_DEPTH * sizeof(*levels));
-    struct walker walker = {source, rules, visitor, why, .levels = levels};
+    struct walker walker = {source, rules, visitor, why, .levels = levels, .started = clock_wall()};
     bytes_add_zeros(&walker.path, 1);
     walker.path.size = 0;
     int error = levels && !walker.path.failed ? walk_top(&walker) : out_of_memory(why);

@@ -186,6 +186,10 @@ static int walk_entry(struct walk *walk, int folder, const char *name)
         return walk_failed(walk, -errno);
     if (S_ISREG(status.st_mode))
         return walk->visit(walk->context, walk->path, &status);
+    if (S_ISLNK(status.st_mode) && walk->depth == STORE_ONE_LEVEL)
+        message_warning("%s in the store is a symlink, and is ignored; if it is a backup, move or "
+                        "bind-mount that folder there",
+                        walk->path);
     size_t length = strlen(walk->path);
     if (!S_ISDIR(status.st_mode) || name[0] == '.' || length >= KEY_MAX)
         return 0;

@@ -171,6 +171,14 @@ static void add_hint(struct call *call, int status, const char *code)
         failure_set(reason, 0, "%s; check --endpoint and --region", reason->text);
 }
 
+/* A load balancer whose backend is away may answer 404. S3 itself would say what is missing. */
+static bool is_proxy_404(const struct call *call, const char *code)
+{
+    const char *method = call->request->method;
+    return call->reply->http.status == 404 && !*code && !text_equal(method, "HEAD") &&
+           !text_equal(method, "DELETE");
+}
+
 static int judge_error(struct call *call)
 {
     const struct xml *document = call->reply->document;
@@ -188,6 +196,10 @@ static int judge_error(struct call *call)
                 *code ? " " : "", code, message ? " (" : "", xml_text(document, "Message"),
                 message ? ")" : "");
     add_hint(call, status, code);
+    if (is_proxy_404(call, code)) {
+        call->fault = FAULT_PASSING;
+        return -EIO;
+    }
     return error_of(status, code);
 }
 
@@ -219,7 +231,15 @@ static int attempt(struct call *call)
     struct s3_client *client = call->client;
     struct provider_context context = provider_context(client);
     s3_reply_free(call->reply);
-    int error = keyring_get(&client->keyring, &context, &call->keys, &call->reason);
+    const struct s3_request *request = call->request;
+    int error = request->before_retry && call->retry.failures > 0
+                    ? request->before_retry(&client->base, request->key, &call->reason)
+                    : 0;
+    if (error) {
+        call->fault = FAULT_FINAL;
+        return error;
+    }
+    error = keyring_get(&client->keyring, &context, &call->keys, &call->reason);
     if (error == -ENOENT) /* which would pass for a missing object */
         error = -EACCES;
     if (!error)

@@ -61,6 +61,9 @@ struct s3_request {
     bool (*is_sound)(const struct s3_request *request, const struct s3_reply *reply);
     const void *context;
 
+    /* Optional. Its error is final. */
+    int (*before_retry)(struct store *store, const char *key, struct failure *reason);
+
     enum s3_manner manner;
 };
 

@@ -83,6 +83,15 @@ static int send_object(struct s3_client *client, struct s3_request request, bool
     return error;
 }
 
+/* Some servers accept the condition and overwrite all the same. */
+static int check_absent(struct store *store, const char *key, struct failure *reason)
+{
+    int error = s3_stat(store, key, &(struct store_object){0}, reason);
+    if (!error)
+        return failure_set(reason, -EEXIST, "it exists already");
+    return error == -ENOENT ? 0 : error;
+}
+
 int s3_put(struct store *store, const char *key, const void *data, size_t size,
            enum store_overwrite overwrite, struct failure *reason)
 {
@@ -91,16 +100,14 @@ int s3_put(struct store *store, const char *key, const void *data, size_t size,
     int error = token_make(&token);
     if (error)
         return error;
-    /* Some servers accept the condition and overwrite all the same. */
-    if (overwrite == STORE_IF_ABSENT) {
-        error = s3_stat(store, key, &(struct store_object){0}, reason);
-        if (error != -ENOENT)
-            return error ? error : -EEXIST;
-    }
+    error = overwrite == STORE_IF_ABSENT ? check_absent(store, key, reason) : 0;
+    if (error)
+        return error;
 
     struct checksum md5 = checksum_md5(data, size);
     struct s3_request request = {"PUT", key, .body = data, .body_size = size,
                                  .has_checksum = *md5.text};
+    request.before_retry = overwrite == STORE_IF_ABSENT ? check_absent : NULL;
     http_headers_add(&request.headers, "content-md5", md5.text);
     s3_describe_object(client, &token, &request.headers);
     error = send_object(client, request, overwrite == STORE_IF_ABSENT, reason);
