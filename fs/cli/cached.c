@@ -27,6 +27,7 @@ struct census {
     uint64_t bytes;
     uint64_t cached;
     uint64_t unknown;
+    int error; /* of the first of those */
 };
 
 static int compare_identities(const void *a, const void *b)
@@ -94,7 +95,8 @@ static int try_count(struct census *census, int directory, const char *name)
 static void count(struct census *census, int directory, const char *name)
 {
     int error = try_count(census, directory, name);
-    census->unknown += error && error != -ENOENT && error != -ESTALE;
+    if (error && error != -ENOENT && error != -ESTALE && census->unknown++ == 0)
+        census->error = error;
 }
 
 static void print(const struct census *census, const char *path, bool json, bool first)
@@ -132,9 +134,10 @@ static int report(const char *path, bool json, bool first)
     print(&census, path, json, first);
     if (!census.unknown)
         return EXIT_DONE;
-    message_warning("%s: %" PRIu64 " files or directories are not counted; the kernel tells only "
-                    "their owner and root",
-                    path, census.unknown);
+    bool is_private = census.error == -EPERM || census.error == -EACCES;
+    message_warning("%s: %" PRIu64 " files or directories are not counted: %s%s", path,
+                    census.unknown, strerror(-census.error),
+                    is_private ? "; run this as their owner, or as root" : "");
     return EXIT_UNREADABLE;
 }
 

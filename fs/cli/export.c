@@ -75,7 +75,7 @@ static void print_json_drives(const struct sample *sample)
 void report_json(const struct sample *sample)
 {
     const struct status *status = &sample->status;
-    printf("{\"pid\": %d, \"command\": ", sample->pid);
+    printf("{\"pid\": %d, \"uid\": %u, \"command\": ", sample->pid, status->user);
     print_quoted(status->role.command, stdout);
     printf(", \"source\": ");
     print_quoted(status->role.source, stdout);
@@ -117,7 +117,7 @@ static void print_series(const struct sample *sample, const struct metric *metri
                                {"target", role->target},
                                {label, value}};
     print_name(metric);
-    printf("{pid=\"%d\"", sample->pid);
+    printf("{pid=\"%d\",uid=\"%u\"", sample->pid, sample->status.user);
     for (size_t i = 0; i < COUNT_OF(labels) && labels[i][0]; i++) {
         printf(",%s=", labels[i][0]);
         print_quoted(labels[i][1], stdout);

@@ -67,17 +67,25 @@ static struct check check(const char *name, bool works, const char *advice)
     return (struct check){name, works ? OUTCOME_YES : OUTCOME_NO, works ? NULL : advice};
 }
 
+struct heeding {
+    enum io_priority priority;
+    bool by_all;
+};
+
+/* mq-deadline tells the classes apart, but not the levels within one. */
 static void look_at_scheduler(const struct layer *layer, void *context)
 {
+    struct heeding *heeding = context;
     char text[128];
     sysfile_text(text, sizeof(text), "%s/queue/scheduler", layer->path);
-    if (layer->is_drive && !strstr(text, "[bfq]") && !strstr(text, "[mq-deadline]"))
-        *(bool *)context = false;
+    heeding->by_all &= !layer->is_drive || strstr(text, "[bfq]") ||
+                       (strstr(text, "[mq-deadline]") && heeding->priority == IO_PRIORITY_IDLE);
 }
 
-size_t findings_check(const struct subject *subject, const char *stack,
-                      const struct engine_settings *settings, struct check checks[CHECKS_MAX])
+size_t findings_check(const struct subject *subject, const char *stack, const struct settings *all,
+                      struct check checks[CHECKS_MAX])
 {
+    const struct engine_settings *settings = &all->engine;
     struct file_probe file;
     bool tried = try_a_file(subject, &file);
     size_t count = 0;
@@ -96,13 +104,12 @@ size_t findings_check(const struct subject *subject, const char *stack,
                                 "reads force write-back; copying needs Linux 6.5, ext4, XFS or "
                                 "btrfs, and root or the files' owner");
     struct drives drives = {0};
-    bool heeded = true;
+    struct heeding heeding = {all->process.io_priority, true};
     drives_add(&drives, stack);
-    stack_walk(stack, look_at_scheduler, &heeded);
+    stack_walk(stack, look_at_scheduler, &heeding);
     if (drives.count)
-        checks[count++] =
-            check("I/O classes", heeded,
-                  "the drives' scheduler ignores priorities; use -o rate=auto to give way");
+        checks[count++] = check("I/O priority", heeding.by_all,
+                                "the drives' scheduler ignores it; use -o rate=auto to give way");
     return count;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/subject.h"
+#include "cli/usage.h"
 #include "engine/geometry.h"
 #include "engine/machine.h"
 #include "engine/settings.h"
@@ -22,8 +23,8 @@ struct check {
 };
 
 /* Fills `checks`, and returns how many. `stack` is the top of the subject's block devices. */
-size_t findings_check(const struct subject *subject, const char *stack,
-                      const struct engine_settings *settings, struct check checks[CHECKS_MAX]);
+size_t findings_check(const struct subject *subject, const char *stack, const struct settings *all,
+                      struct check checks[CHECKS_MAX]);
 
 struct choice {
     const char *name; /* the option's */

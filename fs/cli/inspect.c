@@ -81,8 +81,7 @@ static int look_at(struct job *job, const char *path, struct failure *why)
     job->probe = probe_file_system(source_root(subject.source));
     find_fs_type(job, source_path(subject.source));
     if (!job->config && !job->wal_g)
-        job->check_count =
-            findings_check(&subject, job->probe.stack, &job->settings.engine, job->checks);
+        job->check_count = findings_check(&subject, job->probe.stack, &job->settings, job->checks);
     subject_close(&subject);
     return 0;
 }

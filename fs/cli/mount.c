@@ -135,6 +135,8 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     if (signals < 0)
         return failure_set(why, -errno, "cannot start the daemon: %m");
     priority_lower(&job->settings.process);
+    if (ready_fd >= 0)
+        priority_lower_session();
     struct site *site = &job->site;
     int error = attach_mount(source_path(site->source), job->mountpoint,
                              job->settings.mirror.allow_other, &site->attachment, why);

@@ -57,6 +57,7 @@ static int serve(struct job *job, int lifeline, int listener)
     };
     struct failure why;
     setsid(); /* Ctrl-C is for the command, which may still read while it winds down */
+    priority_lower_session();
     sigprocmask(SIG_SETMASK, &job->launch.mask, NULL);
     if (daemon_start(&daemon, &job->settings, &why)) {
         message_error("%s", why.text);

@@ -36,13 +36,15 @@ static int find(struct job *job, struct failure *why)
     return job->target ? control_find(job->target, endpoints->items, why) : error;
 }
 
-/* Of all that run, those that do not answer are left out. */
+/* Of all that run, those that do not answer are left out, and each process counts once. */
 static int take_samples(struct job *job, struct failure *why)
 {
     size_t kept = 0;
     for (size_t i = 0; i < job->endpoints.count; i++) {
         struct sample *sample = &job->samples[kept];
         struct endpoint endpoint = job->endpoints.items[i];
+        if (kept && sample[-1].pid == endpoint.pid)
+            continue;
         sample->pid = endpoint.pid;
         sample->before = job->samples[i].status.figures;
         int error = control_ask(&endpoint, (struct order){0}, &sample->status, why);

@@ -1,5 +1,6 @@
 #include "control/client.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -58,7 +59,7 @@ int control_list(struct endpoints *endpoints, struct failure *why)
     return 0;
 }
 
-/* Returns the socket, or -errno. */
+/* Returns the socket, or -errno. Does not wait for room in its backlog. */
 static int reach(const struct endpoint *endpoint, struct ucred *peer)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -66,12 +67,11 @@ static int reach(const struct endpoint *endpoint, struct ucred *peer)
     memcpy(address.sun_path + 1, endpoint->name, length);
     struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     socklen_t size = sizeof(*peer);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
         connect(fd, (struct sockaddr *)&address,
                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) ||
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size))
+        fcntl(fd, F_SETFL, 0) || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size))
         return errno == ECONNREFUSED ? -ESRCH : -errno;
     /* In another process id namespace, only its mount can vouch for a socket. */
     bool is_genuine =
@@ -128,6 +128,7 @@ int control_ask(const struct endpoint *endpoint, struct order order, struct stat
         error = exchange_as_owner(endpoint, &order, status, &peer);
     if (!error) {
         make_safe(status);
+        status->user = peer.uid;
         return 0;
     }
     const char *reason = error == -ESRCH    ? "it has ended"
@@ -181,18 +182,22 @@ int control_find(const char *target, struct endpoint *found, struct failure *why
     struct endpoints all;
     int error = control_list(&all, why);
     AUTO_FREE struct endpoint *items = all.items;
+    bool has_candidate = false;
     for (size_t i = 0; !error && i < all.count; i++) {
         if (wanted.device ? items[i].device != wanted.device : (uint64_t)items[i].pid != pid)
             continue;
         struct ucred peer;
         items[i].owner = wanted.owner;
         AUTO_CLOSE int fd = reach(&items[i], &peer);
-        if (fd != -ESRCH) {
-            *found = items[i];
-            return 0;
-        }
+        if (fd == -ESRCH)
+            continue;
+        /* One that cannot be checked may be a stranger's, so it counts only if no other does. */
+        *found = items[i];
+        has_candidate = true;
+        if (fd >= 0)
+            break;
     }
-    if (error)
+    if (error || has_candidate)
         return error;
     if (wanted.device)
         return failure_set(

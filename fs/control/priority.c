@@ -113,3 +113,11 @@ void priority_lower(const struct process_settings *settings)
     lower_io(settings->io_priority);
     lower_cpu(settings->cpu_weight ? settings->cpu_weight : WEIGHT_DEFAULT);
 }
+
+void priority_lower_session(void)
+{
+    int nice = getpriority(PRIO_PROCESS, 0);
+    AUTO_CLOSE int group = nice > 0 ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
+    if (group >= 0)
+        dprintf(group, "%d", nice);
+}

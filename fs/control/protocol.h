@@ -39,6 +39,7 @@ struct role {
 struct status {
     uint32_t version;
     int32_t error; /* -EACCES or -EPROTO; the rest is then empty */
+    uint32_t user; /* filled in by the client, from what the kernel says */
     struct role role;
     struct figures figures;
 };

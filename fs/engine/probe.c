@@ -2,6 +2,7 @@
 
 #include <liburing.h>
 #include <string.h>
+#include <sys/uio.h>
 
 #include "base/arith.h"
 #include "base/cleanup.h"
@@ -29,6 +30,15 @@ struct file_system_probe probe_file_system(int fd)
     return probe;
 }
 
+/* A sandbox may forbid it. */
+static bool can_copy_memory(void)
+{
+    char bytes[2] = "";
+    struct iovec from = {bytes, 1};
+    struct iovec to = {bytes + 1, 1};
+    return process_vm_writev(getpid(), &from, 1, &to, 1, 0) == 1;
+}
+
 static int try_reading(struct engine_file *file, struct file_probe *probe)
 {
     AUTO_FREE void *buffer = aligned_alloc(SAMPLE, SAMPLE);
@@ -39,10 +49,11 @@ static int try_reading(struct engine_file *file, struct file_probe *probe)
     struct residency residency;
     *probe = (struct file_probe){
         .in_memory = file->way == WAY_BUFFERED,
-        .is_direct =
-            file->way <= WAY_DIRECT_IF_PLAIN && !meter_total(&file->engine->meter, COUNT_DROPPING),
+        .is_direct = file->way == WAY_DIRECT ||
+                     (file->way == WAY_DIRECT_IF_PLAIN && !extents_are_packed(file->fd, 0, SAMPLE)),
         .takes_dontcache = file->way == WAY_DONTCACHE,
-        .can_copy = copy_is_possible(file) && !residency_of_range(file->fd, 0, SAMPLE, &residency),
+        .can_copy = copy_is_possible(file) && can_copy_memory() &&
+                    !residency_of_range(file->fd, 0, SAMPLE, &residency),
     };
     return result < 0 ? (int)result : 0;
 }

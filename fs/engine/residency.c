@@ -1,8 +1,10 @@
 #include "engine/residency.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/arith.h"
@@ -48,12 +50,19 @@ bool residency_is_visible(int fd)
     return count_pages(fd, BEYOND_ANY_DATA, 1) == 0;
 }
 
+/* Its pages belong to the file beneath, which a mapping reaches and cachestat does not. */
+static bool is_on_overlay(int fd)
+{
+    struct statfs fs;
+    return fstatfs(fd, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 int residency_of_file(int fd, uint64_t size, uint64_t *bytes)
 {
     uint64_t page = sysconf(_SC_PAGESIZE);
     uint64_t pages = round_up(size, page) / page;
     struct residency residency = {0};
-    if (size && residency_of_range(fd, 0, size, &residency)) {
+    if (size && (is_on_overlay(fd) || residency_of_range(fd, 0, size, &residency))) {
         if (!residency_is_visible(fd))
             return -EPERM;
         for (uint64_t first = 0; first < pages; first += PAGES_AT_ONCE) {

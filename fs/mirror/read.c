@@ -46,11 +46,16 @@ static void reply(struct stream_read *read, ssize_t result, const struct iovec *
     free(pending);
 }
 
-/* Programs do not expect EINTR from a file, so only a signal that asks for the end cuts a read. */
+/* Programs do not expect EINTR from a file, so only a signal that asks for the end cuts a read.
+ * The kernel never interrupts its own read-ahead, but if that fails it asks again for the page that
+ * the reader waits for, and does interrupt that. */
 static bool is_interrupted(struct stream_read *read)
 {
-    fuse_req_t request = ((struct pending_read *)read)->request;
-    return fuse_req_interrupted(request) && reader_is_told_to_end(caller_of(request));
+    const struct pending_read *pending = (struct pending_read *)read;
+    pid_t caller = caller_of(pending->request);
+    bool is_read_ahead = pending->is_fill && !pending->hides_error && caller;
+    return (is_read_ahead || fuse_req_interrupted(pending->request)) &&
+           reader_is_told_to_end(caller);
 }
 
 static void start_fill(struct pending_read *pending);

@@ -9,6 +9,7 @@ import pytest
 
 from support.cache import cached_bytes, opened, warm
 from support.commands import PATIENCE, run, started
+from support.filesystems import mounted
 from support.manual import DOCS
 from support.needs import require_root
 from support.processes import USER, as_user
@@ -86,6 +87,14 @@ def test_cached_counts_a_tree_and_changes_nothing(source, table, as_json):
     assert (file["cached_bytes"], file["bytes"]) == (0, len(table))
     assert cached_bytes(source / "table") == 0
     assert (source / "folder").stat().st_atime == 1
+
+
+def test_cached_sees_through_an_overlay(source, scratch, table, as_json):
+    (scratch / "empty").mkdir()
+    with mounted(scratch / "overlay", "-t", "overlay", "-o", f"lowerdir={source}:{scratch}/empty",
+                 "none"):
+        warm(source / "table")
+        assert as_json("cached", scratch / "overlay")[0]["cached_bytes"] == len(table)
 
 
 def test_cached_says_what_it_could_not_count(public_quietfs, source, table, command):

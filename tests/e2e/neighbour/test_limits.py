@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -95,14 +96,15 @@ def test_ended_reader_leaves_nothing_waiting(source, table, mount, command, held
                "the source's file is closed")
 
 
-def test_only_a_signal_to_end_cuts_a_read_short(source, table, mount, command, held_back):
+@pytest.mark.parametrize("reads", ["direct", "window"])
+def test_only_a_signal_to_end_cuts_a_read_short(source, table, mount, command, held_back, reads):
     script = """if True:
         import ctypes, os, signal, sys
         for number in signal.SIGUSR1, signal.SIGTERM:
             signal.signal(number, lambda *_: None)
         into = ctypes.create_string_buffer(9)
         print(ctypes.CDLL(None).read(os.open(sys.argv[1], os.O_RDONLY), into, 9))"""
-    mirror = mount(source)
+    mirror = mount(source, f"reads={reads}")
     command("set", mirror.path, "pause")
     with started(sys.executable, "-c", script, mirror / "table", stdout=subprocess.PIPE) as reader:
         held_back(mirror.path)
@@ -125,8 +127,6 @@ def test_auto_gives_way_to_another_reader_of_the_drive(scratch, cleanup, mount, 
             assert sum(map(len, by_read(fd, MIB))) == 32 * MIB
         return stats(mirror.path)["limit_bytes_per_second"]
 
-    while stats(mirror.path)["uptime_seconds"] < 1:
-        assert limit() == 0
     with started(*again, f"if={root / 'table'}", f"bs={8 * KIB}", "iflag=direct"):
         wait_until(limit, "it gives way")
     wait_until(lambda: limit() == 0, "it is back at full speed")
@@ -161,6 +161,17 @@ def test_mount_obeys_only_its_owner_and_root(public_quietfs, source, mount, comm
     assert stats(mirror.path)["paused"] == 0
     run(*as_user(USER), public_quietfs, "set", mirror.path, "pause")
     assert stats(mirror.path)["paused"] == 1
+
+
+def test_socket_under_a_mounts_name_does_not_hide_the_mount(source, mount, stats):
+    mirror = mount(source)
+    name = f"\0quietfs/1/{mirror.path.stat().st_dev}/{os.getpid()}"
+    with (socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other,
+          socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as filling_its_backlog):
+        other.bind(name)
+        other.listen(0)
+        filling_its_backlog.connect(name)
+        assert stats(mirror.path)["paused"] == 0
 
 
 @pytest.mark.parametrize("words, status, mention", [

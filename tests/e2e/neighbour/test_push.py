@@ -29,7 +29,8 @@ def slow_push(quietfs_s3, scratch, cleanup, command):
 def test_push_is_changed_by_its_process_id(quietfs_s3, source, scratch, table, slow_push, command,
                                            as_json, kind):
     store = scratch / "store"
-    push = slow_push(*((source, store) if kind == "tree" else (store, "--", "cat", source / "table")))
+    operands = {"tree": (source, store), "command": (store, "--", "cat", source / "table")}
+    push = slow_push(*operands[kind])
     command("set", push.pid, "rate=off")
     figures = as_json("stats", push.pid)
     assert (figures["command"], figures["target"]) == ("push", str(store))
