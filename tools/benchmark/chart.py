@@ -18,9 +18,11 @@ class Panel:
 
 PANELS = (
     Panel("eviction", EVICTED, "Warm cache evicted by tar", "MiB, of 600"),
-    Panel("tar", SECONDS, "GNU tar, large files", "seconds"),
+    Panel("tar-b2048", SECONDS, "tar -b 2048, large files", "seconds"),
     Panel("rsync", SECONDS, "rsync, large files", "seconds"),
-    Panel("tar-small", SECONDS, "GNU tar, 30,000 small files", "seconds"),
+    Panel("tar", SECONDS, "tar with no flags, large files", "seconds"),
+    Panel("rsync-small", SECONDS, "rsync, 30,000 small files", "seconds"),
+    Panel("tar-small", SECONDS, "tar with no flags, 30,000 small files", "seconds"),
 )
 LABELS = {QUIETFS: "quietfs", NATIVE: "native", CGROUP: "64 MiB cgroup", NOCACHE: "nocache",
           BINDFS: "bindfs"}
