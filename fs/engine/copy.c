@@ -16,6 +16,7 @@
 #include "base/settled.h"
 #include "engine/internal.h"
 #include "engine/residency.h"
+#include "engine/way.h"
 
 /* Reading fewer clean bytes than this again is cheaper than splitting a read around them. */
 #define RUN_MIN (64 * KIB)
@@ -271,9 +272,14 @@ bool copy_start(struct transfer *transfer)
     if (copy.view == MAP_FAILED)
         return false;
     ssize_t copied = -EAGAIN;
+    bool has_passing_pages = transfer->file->way == WAY_DIRECT_IF_PLAIN;
+    if (has_passing_pages)
+        pthread_mutex_lock(way_drop_lock(transfer->file));
     if (cached && !madvise(copy.view, length, MADV_RANDOM) && !mincore(copy.view, length, cached))
         copied = take_cached(&copy, &before, began);
     munmap(copy.view, length);
+    if (has_passing_pages)
+        pthread_mutex_unlock(way_drop_lock(transfer->file));
     close_fd(&copy.buffered);
     return copied >= 0 && start_gaps(&copy, transfer, copied);
 }

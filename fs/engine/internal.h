@@ -29,7 +29,7 @@ struct engine {
     int64_t created; /* clock_now */
 
     atomic_uint streams_ahead;              /* that hold read-ahead now */
-    pthread_mutex_t drop_locks[DROP_LOCKS]; /* by inode; see way_read */
+    pthread_mutex_t drop_locks[DROP_LOCKS]; /* by inode; see way_drop_lock */
     atomic_bool said_no_ring;
     struct meter meter;
 };

@@ -7,8 +7,10 @@
 
 #include "base/arith.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "engine/copy.h"
 #include "engine/internal.h"
+#include "engine/residency.h"
 
 #ifndef RWF_DONTCACHE
 #define RWF_DONTCACHE 0x80
@@ -16,6 +18,9 @@
 
 /* A read can bring in its neighbours: the rest of a compressed extent, or of a large folio. */
 #define SPILL (2 * MIB)
+
+#define DROP_PAUSE_MIN (100 * MICROSECOND)
+#define DROP_PAUSE_MAX (30 * MILLISECOND)
 
 bool way_takes_dontcache(int fd)
 {
@@ -90,6 +95,20 @@ static void find_cached(int fd, uint64_t start, size_t pages, size_t page, unsig
         munmap(view, pages * page);
 }
 
+/* The advice passes over pages that are still being filled, such as the rest of a compressed
+ * extent. Dirty ones are somebody else's by now. */
+static void drop_run(int fd, uint64_t offset, uint64_t length)
+{
+    struct residency left;
+    for (int64_t pause = DROP_PAUSE_MIN;; pause *= 2) {
+        posix_fadvise(fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
+        if (residency_of_range(fd, offset, length, &left) || !left.cached || left.unwritten ||
+            pause > DROP_PAUSE_MAX)
+            return;
+        clock_sleep(pause);
+    }
+}
+
 static void drop_uncached(int fd, uint64_t start, size_t pages, size_t page,
                           const unsigned char *cached)
 {
@@ -97,9 +116,13 @@ static void drop_uncached(int fd, uint64_t start, size_t pages, size_t page,
         for (end = first; end < pages && !(cached[end] & 1);)
             end++;
         if (end > first)
-            posix_fadvise(fd, (off_t)(start + first * page), (off_t)((end - first) * page),
-                          POSIX_FADV_DONTNEED);
+            drop_run(fd, start + first * page, (end - first) * page);
     }
+}
+
+pthread_mutex_t *way_drop_lock(const struct engine_file *file)
+{
+    return &file->engine->drop_locks[file->inode % DROP_LOCKS];
 }
 
 static ssize_t read_and_drop(const struct transfer *transfer)
@@ -112,8 +135,7 @@ static ssize_t read_and_drop(const struct transfer *transfer)
     AUTO_FREE unsigned char *cached = malloc(pages);
     if (!cached)
         return -ENOMEM;
-    /* One at a time per file: another read's passing pages would look like the user's own. */
-    pthread_mutex_t *lock = &file->engine->drop_locks[file->inode % DROP_LOCKS];
+    pthread_mutex_t *lock = way_drop_lock(file);
     pthread_mutex_lock(lock);
     find_cached(file->fd, start, pages, page, cached);
     ssize_t result = read_fully(transfer, 0);

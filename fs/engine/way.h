@@ -1,6 +1,7 @@
 /* Carries out a transfer in the calling thread, in whichever way its file is read. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "engine/transfer.h"
@@ -18,6 +19,10 @@ bool way_is_direct(const struct transfer *transfer);
 
 /* Whether `got` bytes from one direct read are the transfer's whole result. */
 bool way_is_complete(const struct transfer *transfer, size_t got);
+
+/* Held while a read's pages pass through the cache. To anyone who looked at the file's pages
+ * meanwhile they would seem to be the user's own, and would be kept. */
+pthread_mutex_t *way_drop_lock(const struct engine_file *file);
 
 /* Returns what belongs in the transfer's result. Waits for the drives. */
 ssize_t way_read(const struct transfer *transfer);
