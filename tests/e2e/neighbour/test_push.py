@@ -27,14 +27,15 @@ def slow_push(quietfs_s3, scratch, cleanup, command):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("kind", ["tree", "command"])
 def test_push_is_changed_by_its_process_id(quietfs_s3, source, scratch, table, slow_push, command,
-                                           as_json, kind):
+                                           as_json, stats, kind):
     store = scratch / "store"
     operands = {"tree": (source, store), "command": (store, "--", "cat", source / "table")}
     push = slow_push(*operands[kind])
     command("set", push.pid, "rate=off")
+    wait_until(lambda: stats(push.pid)["throttled_seconds"] > 0, "a read is held back")
     figures = as_json("stats", push.pid)
     assert (figures["command"], figures["target"]) == ("push", str(store))
-    assert figures["read_bytes"] < len(table) and figures["throttled_seconds"] > 0
+    assert figures["read_bytes"] < len(table)
     command("set", push.pid, "resume")
     assert push.wait(PATIENCE) == 0
     assert table in run(quietfs_s3, "cat", store, text=False).stdout
