@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/settled.h"
+#include "engine/chunk.h"
 #include "engine/internal.h"
 #include "engine/pattern.h"
 
@@ -14,17 +15,6 @@
 
 /* Below this, a read costs more in its round trip than in its bytes. */
 #define SMALL_READ (64 * KIB)
-
-/* One read from the drives, and then its bytes. */
-struct chunk {
-    struct transfer transfer;
-    struct stream *stream;
-    TAILQ_ENTRY(chunk) link;
-    unsigned holders; /* the stream's list, the transfer, and each read that it serves */
-    bool in_flight;
-    bool is_ahead;
-    size_t used; /* bytes that readers got */
-};
 
 TAILQ_HEAD(reads, stream_read);
 
@@ -60,32 +50,6 @@ static void let_go(struct stream *stream)
     free(stream);
 }
 
-static uint64_t chunk_end(const struct chunk *chunk)
-{
-    return chunk->transfer.offset + chunk->transfer.length;
-}
-
-static void count_use(const struct chunk *chunk)
-{
-    size_t got = chunk->transfer.result > 0 ? chunk->transfer.result : 0;
-    file_count(chunk->stream->file, COUNT_AHEAD_USED, min_u64(chunk->used, got));
-    file_count(chunk->stream->file, COUNT_AHEAD_WASTED, got - min_u64(chunk->used, got));
-}
-
-static void chunk_let_go(struct chunk *chunk)
-{
-    if (--chunk->holders == 1 && chunk->in_flight)
-        transfer_abandon(&chunk->transfer);
-    if (chunk->holders > 0)
-        return;
-    if (chunk->is_ahead)
-        count_use(chunk);
-    struct engine *engine = chunk->stream->engine;
-    pool_give(engine->pool, chunk->transfer.buffer, chunk->transfer.length);
-    roster_memory_returned(engine->roster);
-    free(chunk);
-}
-
 static void chunk_arrived(struct transfer *transfer)
 {
     struct chunk *chunk = transfer->context;
@@ -97,25 +61,15 @@ static void chunk_arrived(struct transfer *transfer)
     let_go(stream);
 }
 
-/* Starts reading from `offset`, which is aligned, to `end`. The caller holds the chunk. */
-static struct chunk *chunk_start(struct stream *stream, uint64_t offset, uint64_t end,
-                                 enum pool_use use)
+static struct chunk *fetch(struct stream *stream, uint64_t offset, uint64_t end, enum pool_use use)
 {
-    size_t length = round_up(end, stream->file->alignment) - offset;
-    AUTO_FREE struct chunk *chunk = malloc(sizeof(*chunk));
-    void *buffer = chunk ? pool_try_take(stream->engine->pool, length, use) : NULL;
-    if (!buffer)
-        return NULL;
-    *chunk = (struct chunk){
-        .transfer = {stream->file, buffer, offset, length, end - offset, chunk_arrived, chunk},
-        .stream = stream,
-        .holders = 2,
-        .in_flight = true,
-        .is_ahead = use == POOL_OPTIONAL,
-    };
-    atomic_fetch_add(&stream->holders, 1);
-    transfer_start(&chunk->transfer);
-    return take_pointer(&chunk);
+    struct chunk *chunk = chunk_create(stream->file, offset, end, use);
+    if (chunk) {
+        chunk->stream = stream;
+        atomic_fetch_add(&stream->holders, 1);
+        chunk_start(chunk, chunk_arrived);
+    }
+    return chunk;
 }
 
 static void set_counted(struct stream *stream, bool counted)
@@ -152,7 +106,7 @@ static bool extend(struct stream *stream, uint64_t length)
     length = round_up(length, stream->file->alignment);
     if (end - start > length)
         end = engine_file_cut(stream->file, start, length);
-    struct chunk *chunk = chunk_start(stream, start, end, POOL_OPTIONAL);
+    struct chunk *chunk = fetch(stream, start, end, POOL_OPTIONAL);
     if (chunk) {
         TAILQ_INSERT_TAIL(&stream->ahead, chunk, link);
         stream->planned_end = chunk_end(chunk);
@@ -181,12 +135,6 @@ static void read_ahead(struct stream *stream, const struct stream_read *read)
     }
 }
 
-static void release_chunks(struct stream_read *read)
-{
-    while (read->chunk_count > 0)
-        chunk_let_go(read->chunks[--read->chunk_count]);
-}
-
 /* Gives the read the read-ahead that covers it. False if some is missing. */
 static bool attach(struct stream *stream, struct stream_read *read)
 {
@@ -203,25 +151,8 @@ static bool attach(struct stream *stream, struct stream_read *read)
         }
     }
     if (covered < read->end)
-        release_chunks(read);
+        chunks_release(read);
     return covered >= read->end;
-}
-
-/* Where the bytes that the read's chunks hold for it come to an end. */
-static uint64_t gather(const struct stream_read *read, struct iovec *pieces, int *count)
-{
-    uint64_t at = read->offset;
-    for (*count = 0; *count < read->chunk_count; ++*count) {
-        const struct transfer *transfer = &read->chunks[*count]->transfer;
-        uint64_t end = transfer->offset + (transfer->result < 0 ? 0 : transfer->result);
-        if (transfer->offset > at || end <= at)
-            break;
-        end = min_u64(end, read->end);
-        pieces[*count] =
-            (struct iovec){(char *)transfer->buffer + (at - transfer->offset), end - at};
-        at = end;
-    }
-    return at;
 }
 
 /* Moves the read along. True once it can be answered. */
@@ -234,16 +165,16 @@ static bool advance(struct stream *stream, struct stream_read *read)
     if (!read->alone) {
         struct iovec pieces[STREAM_PIECES_MAX];
         int count;
-        if (gather(read, pieces, &count) == read->end)
+        if (chunks_gather(read, pieces, &count) == read->end)
             return true;
         /* An error or an end of file that read-ahead met may not be this read's. */
-        release_chunks(read);
+        chunks_release(read);
         read->alone = true;
     }
     if (read->chunk_count > 0)
         return true;
     uint64_t start = round_down(read->offset, stream->file->alignment);
-    read->chunks[0] = chunk_start(stream, start, read->end, POOL_NEEDED);
+    read->chunks[0] = fetch(stream, start, read->end, POOL_NEEDED);
     if (read->chunks[0])
         read->chunk_count = 1;
     else
@@ -270,7 +201,7 @@ static void answer(struct stream *stream, struct stream_read *read)
     struct stream_read held = *read; /* the callback may free it */
     struct iovec pieces[STREAM_PIECES_MAX];
     int count;
-    ssize_t result = (ssize_t)(gather(read, pieces, &count) - read->offset);
+    ssize_t result = (ssize_t)(chunks_gather(read, pieces, &count) - read->offset);
     if (read->chunks[0]->transfer.result < 0)
         result = read->chunks[0]->transfer.result;
     count_served(stream, read, pieces, count);
@@ -278,7 +209,7 @@ static void answer(struct stream *stream, struct stream_read *read)
     pthread_mutex_unlock(&stream->lock);
     read->done(read, result, pieces, count);
     pthread_mutex_lock(&stream->lock);
-    release_chunks(&held);
+    chunks_release(&held);
 }
 
 /* Answers the reads that can be answered. Called with the lock, and returns without it. The caller
@@ -390,7 +321,7 @@ static void end_interrupted(struct stream *stream)
             continue;
         }
         TAILQ_REMOVE(&stream->waiting, read, link);
-        release_chunks(read);
+        chunks_release(read);
         pthread_mutex_unlock(&stream->lock);
         read->done(read, -EINTR, NULL, 0);
         pthread_mutex_lock(&stream->lock);
