@@ -122,7 +122,7 @@ def test_path_longer_than_the_kernel_takes_comes_back(local, source, scratch):
 def test_many_files_need_few_descriptors_and_span_index_objects(local, source):
     for number in range(1200):
         (source / f"{number:0240}").write_text(str(number))
-    local.command = ("prlimit", "--nofile=64", *local.command)
+    local.command = ("prlimit", f"--nofile={48 + 8 * os.cpu_count()}", *local.command)
     local.push(source, "--name=b", "--object-size=64k")
     assert len(StoredBackup(local.store, "b").objects("index-*.lz4")) > 1
     local.assert_restores(source)

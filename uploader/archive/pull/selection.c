@@ -96,7 +96,8 @@ int selection_survey(struct selection *selection, const struct entry *entry)
     for (size_t at = 0; at < selection->count; at++)
         selection->paths[at].matched |= text_equal(entry->path, selection->paths[at].path);
     if (entry->hard_link && selection_includes(selection, entry->path) &&
-        !selection_place(selection, entry->target))
+        !selection_includes(selection, entry->target) &&
+        !table_find(&selection->stand_ins, slice_of_text(entry->target)))
         return add_stand_in(selection, entry);
     return 0;
 }
