@@ -17,7 +17,7 @@ enum {
 /* An option that was named, and where its value goes. */
 struct match {
     const struct option_spec *spec;
-    void *field;
+    void *target;
     const char *dashes; /* "--" on a command line, "" in a list */
 };
 
@@ -32,7 +32,7 @@ static int find(const struct option_table *tables, const char *name, char letter
                 if (tables->given)
                     *tables->given |= UINT64_C(1) << (spec - tables->specs);
                 match->spec = spec;
-                match->field = (char *)tables->target + spec->offset;
+                match->target = tables->target;
                 return 0;
             }
             suggestion_offer(&nearest, spec->name);
@@ -128,22 +128,25 @@ static int add_text(struct option_texts *texts, const char *value, struct failur
 
 static int store(const struct match *match, const char *value, struct failure *why)
 {
+    if (match->spec->type == OPTION_IGNORED) /* its table needs no target */
+        return 0;
+    void *field = (char *)match->target + match->spec->offset;
     switch (match->spec->type) {
     case OPTION_FLAG:
-        return set_flag(match->field, value, why);
+        return set_flag(field, value, why);
     case OPTION_COUNT:
     case OPTION_SIZE:
     case OPTION_DURATION:
-        return set_number(match->spec, match->field, value, why);
+        return set_number(match->spec, field, value, why);
     case OPTION_CHOICE:
-        return set_choice(match->spec, match->field, value, why);
+        return set_choice(match->spec, field, value, why);
     case OPTION_TEXT:
-        *(const char **)match->field = value;
+        *(const char **)field = value;
         return 0;
     case OPTION_TEXTS:
-        return add_text(match->field, value, why);
+        return add_text(field, value, why);
     case OPTION_CUSTOM:
-        return match->spec->parse(value, match->field, why);
+        return match->spec->parse(value, field, why);
     case OPTION_IGNORED:
         break;
     }

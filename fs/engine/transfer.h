@@ -40,6 +40,7 @@ struct transfer {
  * must stay valid until `done` is called, which may free all three. */
 void transfer_start(struct transfer *transfer);
 
-/* Says that a transfer, whose `done` has not returned, is no longer wanted. If a limit still holds
- * it back, it soon ends with -ECANCELED. Never calls `done` itself. */
+/* Says that a started transfer is no longer wanted. If a limit still holds it back, it soon ends
+ * with -ECANCELED; if it has ended, and it and its file are still valid, nothing happens. Never
+ * calls `done` itself. */
 void transfer_abandon(struct transfer *transfer);

@@ -81,10 +81,14 @@ const char *selection_place(const struct selection *selection, const char *path)
     return table_find(&selection->stand_ins, slice_of_text(path));
 }
 
+/* The first selected link to a file that is not selected takes its place. */
 static int add_stand_in(struct selection *selection, const struct entry *link)
 {
+    struct slice target = slice_of_text(link->target);
+    if (table_find(&selection->stand_ins, target))
+        return 0;
     size_t size = strlen(link->path) + 1;
-    char *place = table_add(&selection->stand_ins, slice_of_text(link->target), size);
+    char *place = table_add(&selection->stand_ins, target, size);
     if (!place)
         return -ENOMEM;
     memcpy(place, link->path, size);
@@ -96,8 +100,7 @@ int selection_survey(struct selection *selection, const struct entry *entry)
     for (size_t at = 0; at < selection->count; at++)
         selection->paths[at].matched |= text_equal(entry->path, selection->paths[at].path);
     if (entry->hard_link && selection_includes(selection, entry->path) &&
-        !selection_includes(selection, entry->target) &&
-        !table_find(&selection->stand_ins, slice_of_text(entry->target)))
+        !selection_includes(selection, entry->target))
         return add_stand_in(selection, entry);
     return 0;
 }
