@@ -27,7 +27,7 @@
 #define BEYOND_ANY_END (INT64_C(1) << 62)
 
 enum {
-    BLOCK_MIN = 1024,
+    AGREEING_READS = 3,
     PAGE = 4096,
 };
 
@@ -148,43 +148,51 @@ static bool stood_still(const struct stat *before, const struct stat *after, int
            (before->st_ctim.tv_nsec ? changed <= began - STAMP_GRAIN : is_settled(changed, began));
 }
 
-/* A cut leaves zeros up to the end of a block. */
+/* Any zero may be a cut's: the writer can overtake a copy while it fills the page again. */
 static bool may_be_cut(const char *bytes, size_t length)
 {
-    for (size_t end = BLOCK_MIN; end < length; end += BLOCK_MIN) {
-        if (!bytes[end - 1])
-            return true;
-    }
-    return !bytes[length - 1];
+    return memchr(bytes, 0, length);
 }
 
-/* Growing back dirties a page, so a clean one only has to read the same again. A dirty one is read
- * the plain way, which knows the size. That is not for every page, because it promotes them and
- * can start the kernel's read-ahead. */
-static bool confirm_page(struct copy *copy, uint64_t offset, size_t length)
+/* Growing back dirties a page, so one that is inside the file and then still clean was not cut. */
+static bool confirm_clean(const struct copy *copy, uint64_t offset, size_t length)
+{
+    char again[PAGE];
+    struct stat now;
+    return is_clean(copy, offset, offset + length) && take(copy, offset, length, again) &&
+           memcmp(again, place_of(copy, offset), length) == 0 && stat_after_cuts(copy, &now) &&
+           (uint64_t)now.st_size >= offset + length && is_clean(copy, offset, offset + length);
+}
+
+/* A plain read knows the size, but on ext4 and btrfs a cut can come between its look at the size
+ * and its copy. So zeros stand only if several reads in a row find the same page. This is not for
+ * every page, because it promotes them and can start the kernel's read-ahead. */
+static bool confirm_dirty(struct copy *copy, uint64_t offset, size_t length)
 {
     char again[PAGE];
     char *bytes = place_of(copy, offset);
-    if (is_clean(copy, offset, offset + length))
-        return take(copy, offset, length, again) && memcmp(again, bytes, length) == 0 &&
-               is_clean(copy, offset, offset + length);
     if (copy->buffered < 0) {
         int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | (fcntl(copy->fd, F_GETFL) & O_NOATIME);
         copy->buffered = open(fd_path(copy->fd).text, flags);
         posix_fadvise(copy->buffered, 0, 0, POSIX_FADV_RANDOM);
     }
-    return pread(copy->buffered, bytes, length, (off_t)offset) == (ssize_t)length;
+    for (int reads = 0, agreeing = 0; reads < 3 * AGREEING_READS; reads++) {
+        if (pread(copy->buffered, again, length, (off_t)offset) != (ssize_t)length)
+            return false;
+        agreeing = memcmp(again, bytes, length) == 0 ? agreeing + 1 : 1;
+        memcpy(bytes, again, length);
+        if (agreeing == AGREEING_READS || !may_be_cut(bytes, length))
+            return true;
+    }
+    return false;
 }
 
 static bool confirm_pages(struct copy *copy)
 {
     for (uint64_t at = copy->transfer->offset; at < copy->end; at += PAGE) {
         size_t length = min_u64(PAGE, copy->end - at);
-        if (!is_cached(copy, at) || !may_be_cut(place_of(copy, at), length))
-            continue;
-        /* A write that lands on a clean page meanwhile fails the first try, and leaves it dirty. */
-        bool confirmed = confirm_page(copy, at, length);
-        if (!confirmed && !confirm_page(copy, at, length))
+        if (is_cached(copy, at) && may_be_cut(place_of(copy, at), length) &&
+            !confirm_clean(copy, at, length) && !confirm_dirty(copy, at, length))
             return false;
     }
     return true;

@@ -52,6 +52,9 @@ struct engine_file {
     enum way way;
     bool size_is_true; /* unlike that of a file in /proc */
 
+    _Atomic uint64_t last_size; /* these two are way_read's */
+    atomic_bool has_shrunk;
+
     pthread_mutex_t lock; /* guards the extent */
     struct extent extent; /* the last one that a read was cut in */
 

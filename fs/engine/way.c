@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "base/arith.h"
@@ -18,6 +19,9 @@
 
 /* A read can bring in its neighbours: the rest of a compressed extent, or of a large folio. */
 #define SPILL (2 * MIB)
+
+/* A file that is being overwritten never reads the same twice. */
+#define READS_MAX 4
 
 #define DROP_PAUSE_MIN (100 * MICROSECOND)
 #define DROP_PAUSE_MAX (30 * MILLISECOND)
@@ -150,7 +154,7 @@ static ssize_t counted(const struct transfer *transfer, enum counter way, ssize_
     return result;
 }
 
-ssize_t way_read(const struct transfer *transfer)
+static ssize_t read_once(const struct transfer *transfer)
 {
     struct engine_file *file = transfer->file;
     if (file->way == WAY_DONTCACHE)
@@ -164,4 +168,46 @@ ssize_t way_read(const struct transfer *transfer)
                   extents_are_packed(file->fd, transfer->offset, transfer->length);
     int error = caches ? way_allow_caching(file) : 0;
     return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer));
+}
+
+/* Notes the file's size, and returns it. */
+static uint64_t watch_size(struct engine_file *file)
+{
+    struct stat now;
+    if (fstat(file->fd, &now))
+        return UINT64_MAX;
+    if (atomic_exchange(&file->last_size, now.st_size) > (uint64_t)now.st_size)
+        atomic_store(&file->has_shrunk, true);
+    return now.st_size;
+}
+
+static size_t count_zeros(const char *bytes, size_t length)
+{
+    size_t zeros = 0;
+    for (size_t at = 0; at < length; at++)
+        zeros += bytes[at] == 0;
+    return zeros;
+}
+
+/* A read through the cache, which btrfs also makes of the rest of a direct read that came up short,
+ * can meet the zeros that a cut leaves in a page. So once a file has been seen to shrink, a result
+ * with zeros stands only if the next read finds as many. */
+ssize_t way_read(const struct transfer *transfer)
+{
+    struct engine_file *file = transfer->file;
+    if (file->way == WAY_DIRECT || file->way == WAY_BUFFERED)
+        return read_once(transfer);
+    watch_size(file);
+    size_t zeros_before = 0;
+    for (int reads = 1;; reads++) {
+        ssize_t result = read_once(transfer);
+        uint64_t size = watch_size(file);
+        if (result <= 0 || !atomic_load(&file->has_shrunk))
+            return result;
+        size_t zeros = count_zeros(transfer->buffer, result);
+        bool inside = transfer->offset + result <= size;
+        if (zeros == 0 || (inside && zeros == zeros_before) || reads == READS_MAX)
+            return result;
+        zeros_before = zeros;
+    }
 }
