@@ -24,6 +24,7 @@
 
 enum {
     SCOUTS_MAX = 16,
+    EARLY_VISITS = 4,     /* enough to learn an order, however late the listing comes */
     TOURS = 8,            /* directories per scout */
     ENTRIES_MAX = 400000, /* over all tours, at about 100 bytes each */
     GUESSES_TOTAL = 256,
@@ -45,8 +46,9 @@ struct tour {
     bool listed; /* even if that failed */
     struct route *route;
     size_t entries;
-    char last_opened[NAME_MAX + 1]; /* these two are for the route, until there is one */
-    char last_begun[NAME_MAX + 1];
+    char last_opened[NAME_MAX + 1]; /* these three are for the route, until there is one */
+    char begun[EARLY_VISITS][NAME_MAX + 1];
+    unsigned begun_count;
     bool busy; /* the scout is working on it, outside the lock */
     struct guess guesses[GUESSES_MAX];
 };
@@ -134,7 +136,9 @@ static void list(struct scout *scout, struct tour *tour)
     tour->route = route;
     if (route) {
         route_open(route, tour->last_opened);
-        route_visit(route, &tour->habit, tour->last_begun);
+        unsigned count = tour->begun_count;
+        for (unsigned i = count > EARLY_VISITS ? count - EARLY_VISITS : 0; i < count; i++)
+            route_visit(route, &tour->habit, tour->begun[i % EARLY_VISITS]);
     }
 }
 
@@ -279,6 +283,7 @@ static struct tour *begin_tour(struct scout *scout, struct node *directory)
     node_hold(lookahead->mirror->nodes, directory);
     oldest->directory = directory;
     oldest->last_opened[0] = '\0';
+    oldest->begun_count = 0;
     uint64_t packed = atomic_load(&lookahead->habit);
     memcpy(&oldest->habit, &packed, sizeof(oldest->habit));
     return oldest;
@@ -297,7 +302,8 @@ void lookahead_note(struct lookahead *lookahead, struct node *node)
             route_visit(tour->route, &tour->habit, node->name);
             share_habit(lookahead, &tour->habit);
         } else {
-            snprintf(tour->last_begun, sizeof(tour->last_begun), "%s", node->name);
+            snprintf(tour->begun[tour->begun_count++ % EARLY_VISITS], NAME_MAX + 1, "%s",
+                     node->name);
         }
     }
     bool wake = tour && !tour->busy && needs_work(lookahead, tour);
