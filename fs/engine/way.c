@@ -57,8 +57,25 @@ static bool bypasses_cache(const struct transfer *transfer)
             extents_are_plain(file->fd, transfer->offset, transfer->length));
 }
 
+/* Notes the file's size, and returns it. */
+static uint64_t watch_size(struct engine_file *file)
+{
+    struct stat now;
+    if (fstat(file->fd, &now))
+        return UINT64_MAX;
+    if (atomic_exchange(&file->last_size, now.st_size) > (uint64_t)now.st_size)
+        atomic_store(&file->has_shrunk, true);
+    return now.st_size;
+}
+
 bool way_is_direct(const struct transfer *transfer)
 {
+    struct engine_file *file = transfer->file;
+    if (file->way == WAY_DIRECT_IF_PLAIN) {
+        watch_size(file);
+        if (atomic_load(&file->has_shrunk)) /* see way_read */
+            return false;
+    }
     return !copy_is_wanted(transfer) && bypasses_cache(transfer);
 }
 
@@ -170,17 +187,6 @@ static ssize_t read_once(const struct transfer *transfer)
     return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer));
 }
 
-/* Notes the file's size, and returns it. */
-static uint64_t watch_size(struct engine_file *file)
-{
-    struct stat now;
-    if (fstat(file->fd, &now))
-        return UINT64_MAX;
-    if (atomic_exchange(&file->last_size, now.st_size) > (uint64_t)now.st_size)
-        atomic_store(&file->has_shrunk, true);
-    return now.st_size;
-}
-
 static size_t count_zeros(const char *bytes, size_t length)
 {
     size_t zeros = 0;
@@ -189,7 +195,7 @@ static size_t count_zeros(const char *bytes, size_t length)
     return zeros;
 }
 
-/* A read through the cache, which btrfs also makes of the rest of a direct read that came up short,
+/* A read through the cache, and on btrfs a direct one too,
  * can meet the zeros that a cut leaves in a page. So once a file has been seen to shrink, a result
  * with zeros stands only if the next read finds as many. */
 ssize_t way_read(const struct transfer *transfer)
