@@ -9,6 +9,17 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "engine/limit.h"
+#include "source/cluster.h"
+
+void warn_of_running_cluster(struct source *source)
+{
+    struct running_cluster cluster;
+    if (source_find_running_cluster(source, &cluster))
+        message_warning("PostgreSQL is running in %s: a plain copy of it can start cleanly and yet "
+                        "be corrupt; use 'quietfs-s3 push --postgres', or put 'quietfs-s3 "
+                        "postgres' around a tool that does not start a backup itself",
+                        cluster.path);
+}
 
 /* Every file that any reader has open is a descriptor here. */
 static void raise_descriptor_limit(void)

@@ -24,6 +24,9 @@ struct daemon {
     size_t ended;
 };
 
+/* Warns if a plain copy of the source may be corrupt. */
+void warn_of_running_cluster(struct source *source);
+
 /* Forks, so the process may have no threads yet. Returns 0, or -errno and why; the process can
  * then only exit. */
 int daemon_start(struct daemon *daemon, const struct settings *settings, struct failure *why);

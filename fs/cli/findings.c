@@ -4,10 +4,10 @@
 
 #include "base/cleanup.h"
 #include "base/sysfile.h"
-#include "cli/survey.h"
 #include "engine/probe.h"
 #include "engine/stack.h"
 #include "engine/tuning.h"
+#include "source/survey.h"
 
 /* A smaller file may be stored inline, unlike the ones that matter. */
 enum {

@@ -11,10 +11,10 @@
 #include "base/cleanup.h"
 #include "base/fdpath.h"
 #include "base/text.h"
-#include "cli/survey.h"
 #include "source/clone.h"
 #include "source/metadata.h"
 #include "source/mounts.h"
+#include "source/survey.h"
 
 struct planner {
     struct layout *layout;
@@ -164,10 +164,12 @@ static int add_source(struct planner *planner, const char *path)
     if (error)
         return error;
     error = check_source(planner, source);
-    if (!error)
-        return add_site(planner, source);
-    source_close(source);
-    return error;
+    if (error) {
+        source_close(source);
+        return error;
+    }
+    warn_of_running_cluster(source);
+    return add_site(planner, source);
 }
 
 static int by_path(const void *a, const void *b)

@@ -82,6 +82,8 @@ static int prepare(struct job *job, char **operands, struct failure *why)
     int error = source_open(operands[0], job->settings.engine.strict, &job->site.source, why);
     if (!error)
         error = find_mountpoint(job, operands[1], why);
+    if (!error)
+        warn_of_running_cluster(job->site.source);
     if (!error && job->settings.mirror.allow_other)
         warn_if_sheltered(source_path(job->site.source));
     return error;

@@ -1,9 +1,12 @@
 #include "source/source.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
 #include "base/cleanup.h"
@@ -17,6 +20,8 @@ struct source {
     char *path;
     int root;
     bool is_clone;
+    char single_name[NAME_MAX + 1]; /* "" for a directory */
+    int device;                     /* held open, so that its number cannot pass to another */
     int mounts_fd;
     struct mount_table mounts_at_open;
 
@@ -53,17 +58,54 @@ static int attach(struct source *source, bool strict, struct failure *why)
     return 0;
 }
 
-static int prepare(struct source *source, const char *path, bool strict, struct failure *why)
+/* A device keeps the name that it was called by: vg-data tells more than dm-3. */
+static int find_root(struct source *source, const char *path, bool may_be_single,
+                     struct failure *why)
 {
+    struct stat root = {0};
     source->path = realpath(path, NULL);
     if (source->path)
-        source->root = open(source->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!source->path || source->root < 0 ||
-        faccessat(AT_FDCWD, source->path, R_OK | X_OK, AT_EACCESS))
+        source->root = open(source->path, O_PATH | O_CLOEXEC | (may_be_single ? 0 : O_DIRECTORY));
+    if (!source->path || source->root < 0 || fstat(source->root, &root) ||
+        faccessat(AT_FDCWD, source->path, S_ISDIR(root.st_mode) ? R_OK | X_OK : R_OK, AT_EACCESS))
         return failure_set(why, -errno,
-                           "cannot open the source %s: %m; name a directory that you "
-                           "can read",
+                           "cannot open the source %s: %m; name a %s that you can read", path,
+                           may_be_single ? "directory, file or block device" : "directory");
+    if (S_ISREG(root.st_mode))
+        snprintf(source->single_name, NAME_MAX + 1, "%s", basename(source->path));
+    else if (S_ISBLK(root.st_mode))
+        snprintf(source->single_name, NAME_MAX + 1, "%.*s.raw", NAME_MAX - 4, basename(path));
+    else if (!S_ISDIR(root.st_mode))
+        return failure_set(why, -EINVAL,
+                           "cannot open the source %s: it is neither a directory, a regular file "
+                           "nor a block device",
                            path);
+    return 0;
+}
+
+static int hold_if_device(struct source *source, struct failure *why)
+{
+    struct statx root;
+    int error = source_stat(source->root, "", &root);
+    if (!error && !S_ISBLK(root.stx_mode))
+        return 0;
+    if (!error)
+        source->device = source_reopen(source, source->root);
+    if (!error)
+        error = source->device < 0 ? source->device : source_stat_single(source, &root);
+    if (error)
+        return failure_set(why, error, "cannot open the source %s: %s", source->path,
+                           strerror(-error));
+    if (root.stx_size == 0)
+        return failure_set(why, -ENOMEDIUM,
+                           "cannot open the source %s: the device has a size of 0; is it "
+                           "attached and started?",
+                           source->path);
+    return 0;
+}
+
+static int prepare(struct source *source, bool strict, struct failure *why)
+{
     source->mounts_fd = mount_table_open();
     int error = source->mounts_fd < 0
                     ? source->mounts_fd
@@ -71,17 +113,21 @@ static int prepare(struct source *source, const char *path, bool strict, struct 
     if (error)
         return failure_set(why, error, "cannot read /proc/self/mountinfo: %s; is /proc mounted?",
                            strerror(-error));
-    return attach(source, strict, why);
+    error = attach(source, strict, why);
+    return error ? error : hold_if_device(source, why);
 }
 
-int source_open(const char *path, bool strict, struct source **opened, struct failure *why)
+static int create(const char *path, bool may_be_single, bool strict, struct source **opened,
+                  struct failure *why)
 {
     struct source *source = calloc(1, sizeof(*source));
     if (!source)
         return failure_set(why, -ENOMEM, "cannot open the source %s: out of memory", path);
-    source->root = source->mounts_fd = -1;
+    source->root = source->device = source->mounts_fd = -1;
     pthread_mutex_init(&source->lock, NULL);
-    int error = prepare(source, path, strict, why);
+    int error = find_root(source, path, may_be_single, why);
+    if (!error)
+        error = prepare(source, strict, why);
     if (error)
         source_close(source);
     else
@@ -89,11 +135,22 @@ int source_open(const char *path, bool strict, struct source **opened, struct fa
     return error;
 }
 
+int source_open(const char *path, bool strict, struct source **source, struct failure *why)
+{
+    return create(path, false, strict, source, why);
+}
+
+int source_open_any(const char *path, bool strict, struct source **source, struct failure *why)
+{
+    return create(path, true, strict, source, why);
+}
+
 void source_close(struct source *source)
 {
     if (!source)
         return;
     close_fd(&source->root);
+    close_fd(&source->device);
     close_fd(&source->mounts_fd);
     mount_table_free(&source->mounts_at_open);
     mount_table_free(&source->mounts_now);
@@ -191,4 +248,37 @@ int source_open_file(struct source *source, int directory, const char *path,
     if (!S_ISREG(attributes->stx_mode) && !S_ISDIR(attributes->stx_mode))
         return -ESTALE;
     return source_reopen(source, located);
+}
+
+const char *source_single_name(const struct source *source)
+{
+    return *source->single_name ? source->single_name : NULL;
+}
+
+bool source_is_device(const struct source *source)
+{
+    return source->device >= 0;
+}
+
+int source_stat_single(const struct source *source, struct statx *attributes)
+{
+    int error = source_stat(source->root, "", attributes);
+    if (error || !source_is_device(source))
+        return error;
+    uint64_t size = 0;
+    if (ioctl(source->device, BLKGETSIZE64, &size))
+        return -errno;
+    attributes->stx_mode = S_IFREG | (attributes->stx_mode & (S_IRUSR | S_IRGRP | S_IROTH));
+    attributes->stx_size = size;
+    attributes->stx_blocks = size / S_BLKSIZE;
+    attributes->stx_rdev_major = attributes->stx_rdev_minor = 0;
+    return 0;
+}
+
+int source_open_single(struct source *source, struct statx *attributes)
+{
+    int error = source_stat_single(source, attributes);
+    if (error)
+        return error;
+    return attributes->stx_nlink ? source_reopen(source, source->root) : -ESTALE;
 }

@@ -25,12 +25,30 @@ struct identity {
 /* Opens the directory `path`. Says once if access times cannot be protected; with `strict` that
  * is a failure. Call it before any thread starts: an ordinary user's clone takes a fork. */
 int source_open(const char *path, bool strict, struct source **source, struct failure *why);
+
+/* The same, but `path` may also be a regular file or a block device: a **single** source. */
+int source_open_any(const char *path, bool strict, struct source **source, struct failure *why);
+
 void source_close(struct source *source);
+
+/* The name that a single source goes by: a file's own, or "md0.raw" for /dev/md0.
+ * NULL for a directory. */
+const char *source_single_name(const struct source *source);
+
+bool source_is_device(const struct source *source);
+
+/* The present attributes of a single source. A device's are those of a read-only regular file of
+ * its size, without holes; its time stamps are its node's, and say nothing of its contents. */
+int source_stat_single(const struct source *source, struct statx *attributes);
+
+/* Opens a single source for reading, and fills `attributes` likewise. Gives -ESTALE once the file
+ * has been deleted or replaced. */
+int source_open_single(struct source *source, struct statx *attributes);
 
 /* The absolute path, without symlinks, that the source had when it was opened. */
 const char *source_path(const struct source *source);
 
-/* An O_PATH descriptor of the top directory. It stays the source's. */
+/* An O_PATH descriptor of the top directory, or of a single source. It stays the source's. */
 int source_root(const struct source *source);
 
 /* Whether the source is a clone, which also means that later mounts never show in it. */

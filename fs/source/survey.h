@@ -1,4 +1,4 @@
-/* A look through a source's directories, before any mirror of it exists. */
+/* A bounded look through a source's directories. */
 #pragma once
 
 #include "source/listing.h"

@@ -1,4 +1,4 @@
-#include "cli/survey.h"
+#include "source/survey.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -49,5 +49,5 @@ int survey_source(struct source *source, struct survey survey)
 {
     struct walk walk = {.source = source, .survey = survey};
     size_t length = snprintf(walk.path, sizeof(walk.path), "%s", source_path(source));
-    return descend(&walk, source_root(source), "", length, 0);
+    return descend(&walk, source_root(source), "", length > 1 ? length : 0, 0);
 }

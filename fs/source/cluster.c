@@ -1,0 +1,158 @@
+#include "source/cluster.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+
+#include "base/cleanup.h"
+#include "base/sysfile.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "source/survey.h"
+
+#define PID_FILE "postmaster.pid"
+
+enum {
+    SERVERS_MAX = 256,
+    DIRECT_BLOCK = 4096,
+};
+
+/* Every process of a server works in its data directory. */
+struct server {
+    pid_t process;
+    struct identity directory;
+};
+
+struct search {
+    struct source *source;
+    struct running_cluster *cluster;
+    struct server servers[SERVERS_MAX];
+    size_t count;
+    bool has_hidden; /* a server runs whose directory this user may not look at */
+};
+
+static bool is_postgres(pid_t process)
+{
+    char name[32];
+    sysfile_text(name, sizeof(name), "/proc/%d/comm", process);
+    return text_equal(name, "postgres") || text_equal(name, "postmaster");
+}
+
+static int working_directory(pid_t process, struct identity *directory, char path[PATH_MAX])
+{
+    char link[32];
+    struct statx attributes;
+    snprintf(link, sizeof(link), "/proc/%d/cwd", process);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    if (length < 0 ||
+        statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, &attributes))
+        return -errno;
+    path[length] = '\0';
+    *directory = source_identity(&attributes);
+    return 0;
+}
+
+static pid_t server_in(const struct search *search, const struct identity *directory)
+{
+    for (size_t i = 0; i < search->count; i++) {
+        if (identity_equal(&search->servers[i].directory, directory))
+            return search->servers[i].process;
+    }
+    return 0;
+}
+
+static pid_t parse_process(const char *text)
+{
+    uint64_t number;
+    return parse_count(text, &number) == 0 && number <= INT_MAX ? (pid_t)number : 0;
+}
+
+/* The server that the directory's PID_FILE names, if it is alive and hidden from this user. */
+static pid_t hidden_server_in(struct source *source, int directory)
+{
+    _Alignas(DIRECT_BLOCK) char text[DIRECT_BLOCK];
+    AUTO_CLOSE int fd = source_open_file(source, directory, PID_FILE, NULL, NULL);
+    if (fd < 0)
+        return 0;
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_DIRECT);
+    ssize_t length = read(fd, text, sizeof(text));
+    char *end = length > 0 ? memchr(text, '\n', length) : NULL;
+    if (!end)
+        return 0;
+    *end = '\0';
+    pid_t process = parse_process(text);
+    struct identity unused;
+    if (!process || (kill(process, 0) && errno != EPERM) ||
+        working_directory(process, &unused, text) == 0)
+        return 0;
+    /* Where /proc hides other users' processes, being alive has to do. */
+    bool is_listed = sysfile_text(text, sizeof(text), "/proc/%d/comm", process) == 0;
+    return !is_listed || is_postgres(process) ? process : 0;
+}
+
+static bool has_file(int directory, const char *name)
+{
+    struct statx attributes;
+    return source_stat(directory, name, &attributes) == 0 && S_ISREG(attributes.stx_mode);
+}
+
+/* `path` is absolute, and in the source. */
+static bool try_directory(struct search *search, const char *path)
+{
+    struct statx attributes;
+    const char *within = path_beneath(path, source_path(search->source));
+    AUTO_CLOSE int directory =
+        within ? source_locate(source_root(search->source), within, NULL, &attributes) : -1;
+    if (directory < 0 || !has_file(directory, "PG_VERSION") || !has_file(directory, PID_FILE))
+        return false;
+    struct identity identity = source_identity(&attributes);
+    pid_t process = server_in(search, &identity);
+    if (!process && (search->has_hidden || geteuid() != 0))
+        process = hidden_server_in(search->source, directory);
+    if (!process)
+        return false;
+    *search->cluster = (struct running_cluster){.is_top = !*within, .process = process};
+    snprintf(search->cluster->path, PATH_MAX, "%s", path);
+    return true;
+}
+
+/* Lists the servers, and returns whether one says that it works in the source. */
+static bool try_servers(struct search *search)
+{
+    DIR *processes = opendir("/proc");
+    bool found = false;
+    for (struct dirent *entry; processes && (entry = readdir(processes));) {
+        char path[PATH_MAX];
+        struct server server = {parse_process(entry->d_name)};
+        if (!server.process || !is_postgres(server.process))
+            continue;
+        int error = working_directory(server.process, &server.directory, path);
+        search->has_hidden |= error == -EACCES;
+        if (error || server_in(search, &server.directory) || search->count == SERVERS_MAX)
+            continue;
+        search->servers[search->count++] = server;
+        found = found || try_directory(search, path);
+    }
+    if (processes)
+        closedir(processes);
+    return found;
+}
+
+/* Ends the survey with -EEXIST at a running cluster. */
+static int try_finding(const struct finding *finding, void *search)
+{
+    bool may_be_directory = finding->entry->type == DT_DIR || finding->entry->type == DT_UNKNOWN;
+    return may_be_directory && try_directory(search, finding->path) ? -EEXIST : 0;
+}
+
+bool source_find_running_cluster(struct source *source, struct running_cluster *cluster)
+{
+    struct search search = {source, cluster};
+    if (source_single_name(source))
+        return false;
+    bool found = try_servers(&search);
+    if (try_directory(&search, source_path(source)) || found)
+        return true;
+    struct survey shallow = {2, 200, 200, try_finding, &search};
+    return (search.count || search.has_hidden) && survey_source(source, shallow) == -EEXIST;
+}

@@ -1,0 +1,18 @@
+/* Whether a source holds a running PostgreSQL cluster, of which a plain copy may be corrupt. */
+#pragma once
+
+#include <limits.h>
+
+#include "source/source.h"
+
+struct running_cluster {
+    char path[PATH_MAX]; /* of its data directory; absolute */
+    bool is_top;         /* that is the source itself, not a directory beneath it */
+    pid_t process;       /* one of its processes; the postmaster, as a rule */
+};
+
+/* Finds one: a directory with PG_VERSION and postmaster.pid, in which a server is at work. So a
+ * snapshot, a copy or a crashed cluster is none. It is found at any depth if this user may look at
+ * the server's working directory, else (and in a container) within three levels of the top.
+ * Moves no access time, and lists no directory unless a PostgreSQL runs on this machine. */
+bool source_find_running_cluster(struct source *source, struct running_cluster *cluster);
