@@ -16,8 +16,16 @@ mount -t tmpfs run /host/run
 mount -t configfs config /host/sys/kernel/config
 mount -t tracefs trace /host/sys/kernel/tracing
 mount -t cgroup2 cgroup /host/sys/fs/cgroup
-mkdir /host/dev/shm
+mount -t fusectl fusectl /host/sys/fs/fuse/connections
+mkdir -m 1777 /host/dev/shm
+mkdir /host/dev/pts
+mount -t devpts pts /host/dev/pts
+chmod 666 /host/dev/fuse
+ip link set lo up
 ln -s /proc/self/fd /host/dev/fd
+ln -s fd/0 /host/dev/stdin
+ln -s fd/1 /host/dev/stdout
+ln -s fd/2 /host/dev/stderr
 
 # A member serves one request of at most 128 KiB at a time, and each takes member_us.
 for member in m0 m1 m2 m3; do
@@ -38,11 +46,26 @@ chroot /host /sbin/mkfs.ext4 -q -E nodiscard,lazy_itable_init=1,lazy_journal_ini
 mkdir "/host$DAT"
 chroot /host /bin/mount -o noinit_itable /dev/md0 "$DAT"
 
+directory=$(cat /directory)
+if [ -e /host/dev/vda ]; then
+    mkdir /kept
+    mount --bind "/host$directory" /kept
+    mount -t ext4 -o noinit_itable /host/dev/vda /host/var/tmp
+    chmod 1777 /host/var/tmp
+    mount -t tmpfs tmp /host/tmp
+    mkdir -p "/host$directory"
+    mount --move /kept "/host$directory"
+fi
+
 # The serial port stays open, so that it keeps its mode: no carriage returns are added.
 exec 3<>/host/dev/ttyS1
 stty raw <&3
+# /host becomes the true root, since the kernel gives no user namespace to a process in a chroot.
+cd /host
+mount --move . /
 status=0
-TMPDIR=/run chroot /host /bin/bash -c "$(cat /command)" </host/dev/null >&3 2>&3 || status=$?
+TMPDIR=/run chroot . /usr/bin/env -C "$directory" /bin/bash -c "$(cat /command)" \
+    <dev/null >&3 2>&3 || status=$?
 stty raw <&3 # Waits until the output has left.
-echo "$status" >/host/dev/ttyS2
+echo "$status" >dev/ttyS2
 poweroff -f
