@@ -4,18 +4,19 @@
 #include "base/cleanup.h"
 #include "engine/internal.h"
 
-struct chunk *chunk_create(struct engine_file *file, uint64_t offset, uint64_t end,
+struct chunk *chunk_create(struct engine_file *file, uint64_t start, uint64_t end,
                            enum pool_use use)
 {
+    uint64_t offset = round_down(start, file->alignment);
     size_t length = round_up(end, file->alignment) - offset;
     AUTO_FREE struct chunk *chunk = malloc(sizeof(*chunk));
     void *buffer = chunk ? pool_try_take(file->engine->pool, length, use) : NULL;
     if (!buffer)
         return NULL;
     *chunk = (struct chunk){
-        .transfer = {file, buffer, offset, length, end - offset, .context = chunk},
+        .transfer = {file, buffer, offset, length, end - offset, .context = chunk,
+                     .wanted_from = start, .is_guess = use == POOL_OPTIONAL},
         .holders = 1,
-        .is_ahead = use == POOL_OPTIONAL,
     };
     return take_pointer(&chunk);
 }
@@ -41,7 +42,7 @@ void chunk_let_go(struct chunk *chunk)
         transfer_abandon(&chunk->transfer);
     if (chunk->holders > 0)
         return;
-    if (chunk->is_ahead)
+    if (chunk->transfer.is_guess)
         count_use(chunk);
     struct engine *engine = chunk->transfer.file->engine;
     pool_give(engine->pool, chunk->transfer.buffer, chunk->transfer.length);

@@ -11,13 +11,12 @@ struct chunk {
     TAILQ_ENTRY(chunk) link;
     unsigned holders; /* the stream's list, the transfer, and each read that it serves */
     bool in_flight;
-    bool is_ahead;
     size_t used; /* bytes that readers got */
 };
 
-/* For the bytes from `offset`, which is aligned, to `end`. The caller holds it. NULL if the budget
+/* For the bytes from `start` to `end`. The caller holds it. NULL if the budget
  * is spent. */
-struct chunk *chunk_create(struct engine_file *file, uint64_t offset, uint64_t end,
+struct chunk *chunk_create(struct engine_file *file, uint64_t start, uint64_t end,
                            enum pool_use use);
 
 /* `arrived` gets the transfer, whose context is the chunk, and must end the transfer's hold. */

@@ -62,7 +62,7 @@ bool copy_is_wanted(const struct transfer *transfer)
     const struct engine_file *file = transfer->file;
     struct residency residency;
     return file->engine->settings.cached == CACHED_COPY && !transfer->is_gap &&
-           copy_is_possible(file) &&
+           !transfer->has_failed && copy_is_possible(file) &&
            residency_of_range(file->fd, transfer->offset, transfer->length, &residency) == 0 &&
            residency.cached > 0;
 }
@@ -217,8 +217,7 @@ static void let_go(struct gaps *gaps)
     for (size_t i = 0; i < gaps->count; i++)
         transfer_merge(whole, &gaps->items[i]);
     free(gaps);
-    file_count(whole->file, COUNT_FINISHED, 1); /* a failure is its gap's, and counted there */
-    whole->done(whole);
+    transfer_end(whole);
 }
 
 static void gap_done(struct transfer *gap)
@@ -232,15 +231,13 @@ static size_t find_gaps(const struct copy *copy, struct gaps *gaps)
     size_t count = 0;
     for (uint64_t at = copy->transfer->offset, end; at < copy->end; at = end) {
         end = run_end(copy, at);
-        if (!is_cached(copy, at) && gaps)
-            gaps->items[count] = (struct transfer){copy->transfer->file,
-                                                   place_of(copy, at),
-                                                   at,
-                                                   round_up(end - at, PAGE),
-                                                   end - at,
-                                                   gap_done,
-                                                   gaps,
-                                                   .is_gap = true};
+        if (!is_cached(copy, at) && gaps) {
+            struct transfer *gap = &gaps->items[count];
+            *gap = transfer_part(copy->transfer, at, end);
+            gap->done = gap_done;
+            gap->context = gaps;
+            gap->is_gap = true;
+        }
         count += !is_cached(copy, at);
     }
     return count;

@@ -6,7 +6,7 @@
 #include "base/thread.h"
 #include "engine/copy.h"
 #include "engine/internal.h"
-#include "engine/way.h"
+#include "engine/rescue.h"
 
 struct crew {
     pthread_mutex_t lock; /* guards everything */
@@ -36,7 +36,7 @@ static void *work(void *argument)
         crew->queued--;
         pthread_mutex_unlock(&crew->lock);
         if (!copy_start(transfer))
-            transfer_finish(transfer, way_read(transfer));
+            transfer_finish(transfer, rescue_read(transfer));
         pthread_mutex_lock(&crew->lock);
     }
     pthread_mutex_unlock(&crew->lock);

@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
@@ -18,7 +19,7 @@ struct devices {
     const struct engine_settings *settings;
     const struct machine *machine;
     _Atomic(struct device *) known; /* only ever grows, at its head */
-    struct device plain;
+    struct device plain[2];         /* by is_raw */
 };
 
 struct devices *devices_create(const struct engine_settings *settings,
@@ -29,8 +30,10 @@ struct devices *devices_create(const struct engine_settings *settings,
         return NULL;
     devices->settings = settings;
     devices->machine = machine;
-    devices->plain.geometry.drives = 1;
-    devices->plain.tuning = tuning_choose(settings, machine, &devices->plain.geometry);
+    devices->plain[0].geometry.drives = 1;
+    devices->plain[0].tuning = tuning_choose(settings, machine, &devices->plain[0].geometry);
+    devices->plain[1] = devices->plain[0];
+    devices->plain[1].is_raw = true;
     return devices;
 }
 
@@ -72,10 +75,17 @@ static bool ext4_journals_data(uint64_t number)
     return strstr(options, "data=journal");
 }
 
+/* A partition has no queue of its own. */
+static uint32_t logical_sector(const char *device)
+{
+    uint64_t of_whole = sysfile_number(0, "%s/../queue/logical_block_size", device);
+    return (uint32_t)sysfile_number(of_whole, "%s/queue/logical_block_size", device);
+}
+
 static void learn(const struct devices *devices, struct device *device, int fd)
 {
     struct statfs fs;
-    device->fs_type = fstatfs(fd, &fs) == 0 ? (long)fs.f_type : 0;
+    device->fs_type = !device->is_raw && fstatfs(fd, &fs) == 0 ? (long)fs.f_type : 0;
     bool ext4 = device->fs_type == EXT4_SUPER_MAGIC;
     snprintf(device->stack, sizeof(device->stack), SYS "/dev/block/%u:%u", major(device->number),
              minor(device->number));
@@ -83,34 +93,45 @@ static void learn(const struct devices *devices, struct device *device, int fd)
                            ? btrfs_geometry(device, fd)
                            : geometry_of_device(SYS, device->number);
     device->journals_data = ext4 && ext4_journals_data(device->number);
-    device->stripes_located =
-        device->geometry.start_known && (ext4 || device->fs_type == XFS_SUPER_MAGIC);
+    bool maps_plainly = device->is_raw || ext4 || device->fs_type == XFS_SUPER_MAGIC;
+    device->stripes_located = maps_plainly && device->geometry.start_known;
+    device->sector = maps_plainly ? logical_sector(device->stack) : 0;
     device->tuning = tuning_choose(devices->settings, devices->machine, &device->geometry);
 }
 
-static struct device *search(struct device *device, uint64_t number)
+static struct device *search(struct device *device, uint64_t number, bool is_raw)
 {
-    while (device && device->number != number)
+    while (device && (device->number != number || device->is_raw != is_raw))
         device = device->next;
     return device;
 }
 
-struct device *devices_find(struct devices *devices, uint64_t number, int fd)
+struct device *devices_find(struct devices *devices, uint64_t number, bool is_raw, int fd)
 {
-    struct device *found = search(atomic_load(&devices->known), number);
+    struct device *found = search(atomic_load(&devices->known), number, is_raw);
     if (found)
         return found;
     AUTO_FREE struct device *device = calloc(1, sizeof(*device));
     if (!device)
-        return &devices->plain;
+        return &devices->plain[is_raw];
     device->number = number;
+    device->is_raw = is_raw;
     learn(devices, device, fd);
     device->next = atomic_load(&devices->known);
-    while (!(found = search(device->next, number))) {
+    while (!(found = search(device->next, number, is_raw))) {
         if (atomic_compare_exchange_strong(&devices->known, &device->next, device))
             return take_pointer(&device);
     }
     return found;
+}
+
+struct device *devices_under(struct devices *devices, int fd)
+{
+    struct stat attributes;
+    if (fstat(fd, &attributes))
+        return &devices->plain[0];
+    bool is_raw = S_ISBLK(attributes.st_mode);
+    return devices_find(devices, is_raw ? attributes.st_rdev : attributes.st_dev, is_raw, fd);
 }
 
 void devices_list_drives(struct devices *devices, struct drives *drives)

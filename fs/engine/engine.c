@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/arith.h"
 #include "base/clock.h"
@@ -16,13 +15,20 @@ enum {
     CREW_MIN = 8,
 };
 
+/* Where a bad sector is an error, it is tried again this much later: a cable or a server may have
+ * been to blame. Where it is zeros, it stays as the map has it. */
+#define RETRY_AFTER (60 * SECOND)
+
 static int start(struct engine *engine)
 {
+    engine->damage =
+        damage_create(engine->settings.on_error == ON_ERROR_ZERO ? INT64_MAX : RETRY_AFTER);
     engine->devices = devices_create(&engine->settings, &engine->machine);
     engine->lane_count = (unsigned)clamp_u64(engine->machine.cpus, 1, LANES_MAX);
     engine->lanes = calloc(engine->lane_count, sizeof(struct lane *));
-    int error =
-        engine->devices && engine->lanes ? roster_create(engine->pool, &engine->roster) : -ENOMEM;
+    int error = engine->damage && engine->devices && engine->lanes
+                    ? roster_create(engine->pool, &engine->roster)
+                    : -ENOMEM;
     unsigned crew_size = (unsigned)max_u64(CREWS_TOTAL / engine->lane_count, CREW_MIN);
     for (unsigned i = 0; !error && i < engine->lane_count; i++)
         error = lane_create(crew_size, &engine->said_no_ring, &engine->lanes[i]);
@@ -51,15 +57,16 @@ int engine_create(const struct engine_settings *settings, struct engine **create
                            format_size(budget).text);
     }
     int error = start(engine);
-    if (error) {
+    if (error)
+        failure_set(why, error, "cannot start reading: %s; check the limits on threads and memory",
+                    strerror(-error));
+    else if (settings->map)
+        error = map_create(&engine->settings, &engine->map, why);
+    if (error)
         engine_destroy(engine);
-        return failure_set(why, error,
-                           "cannot start reading: %s; check the limits on threads and "
-                           "memory",
-                           strerror(-error));
-    }
-    *created = engine;
-    return 0;
+    else
+        *created = engine;
+    return error;
 }
 
 /* A transfer that is being copied may still start others, so its lane must not stop before it. */
@@ -83,6 +90,9 @@ void engine_destroy(struct engine *engine)
         lane_destroy(engine->lanes[i]);
     free(engine->lanes);
     roster_destroy(engine->roster);
+    engine_save_map(engine, &(struct failure){0});
+    map_destroy(engine->map);
+    damage_destroy(engine->damage);
     devices_destroy(engine->devices);
     pool_destroy(engine->pool);
     free(engine);
@@ -100,30 +110,62 @@ unsigned engine_cpus(const struct engine *engine)
 
 const struct tuning *engine_tuning(struct engine *engine, int fd)
 {
-    struct stat attributes;
-    uint64_t number = fstat(fd, &attributes) == 0 ? attributes.st_dev : 0;
-    return &devices_find(engine->devices, number, fd)->tuning;
+    return &devices_under(engine->devices, fd)->tuning;
+}
+
+uint64_t engine_zeroed(struct engine *engine)
+{
+    return meter_total(&engine->meter, COUNT_ZEROED);
+}
+
+int engine_save_map(struct engine *engine, struct failure *why)
+{
+    return engine->map ? map_save(engine->map, why) : 0;
 }
 
 void transfer_start(struct transfer *transfer)
 {
-    transfer->is_gap = false;
+    transfer->is_gap = transfer->has_failed = false;
+    transfer->zeroed = 0;
     if (!gate_hold(transfer->file->engine->gate, transfer))
         transfer_dispatch(transfer);
 }
 
+void transfer_end(struct transfer *transfer)
+{
+    struct map *map = transfer->file->engine->map;
+    if (map && transfer->result > 0)
+        map_add_read(map, (struct range){transfer_wanted_start(transfer),
+                                         transfer->offset + transfer->result});
+    file_count(transfer->file, COUNT_FINISHED, 1);
+    transfer->done(transfer);
+}
+
 void transfer_finish(struct transfer *transfer, ssize_t result)
 {
-    file_count(transfer->file, COUNT_FINISHED, 1);
-    if (result < 0)
+    if (result < 0 || transfer->zeroed)
         file_count(transfer->file, COUNT_FAILED, 1);
     transfer->result = result;
-    transfer->done(transfer);
+    transfer_end(transfer);
+}
+
+struct transfer transfer_part(const struct transfer *whole, uint64_t offset, uint64_t end)
+{
+    return (struct transfer){
+        .file = whole->file,
+        .buffer = (char *)whole->buffer + (offset - whole->offset),
+        .offset = offset,
+        .length = round_up(end - offset, whole->file->alignment),
+        .expected = clamp_u64(transfer_wanted_end(whole), offset + 1, end) - offset,
+        .wanted_from = whole->wanted_from,
+        .is_guess = whole->is_guess,
+    };
 }
 
 void transfer_merge(struct transfer *whole, const struct transfer *part)
 {
     ssize_t end = (ssize_t)(part->offset - whole->offset) + part->result;
+    whole->zeroed += part->zeroed;
     if (whole->result < 0)
         return;
     if (part->result < 0)

@@ -11,7 +11,8 @@
 
 struct engine;
 
-/* Starts threads, so call it after any fork. Returns 0, or -errno and why. */
+/* Starts threads, so call it after any fork. Creates the map, which map_place_check must have
+ * passed. Returns 0, or -errno and why. */
 int engine_create(const struct engine_settings *settings, struct engine **engine,
                   struct failure *why);
 
@@ -24,5 +25,13 @@ struct pool *engine_pool(struct engine *engine);
 /* The CPUs that the process may run on. */
 unsigned engine_cpus(const struct engine *engine);
 
-/* How the drives under `fd` (any descriptor) are read. Valid as long as the engine. */
+/* How the drives under `fd` (any descriptor, a block device's too) are read. Valid as long as the
+ * engine. */
 const struct tuning *engine_tuning(struct engine *engine, int fd);
+
+/* The bytes of bad sectors that readers have got as zeros, under on_error=zero. */
+uint64_t engine_zeroed(struct engine *engine);
+
+/* Brings the map, if there is one, up to date with what was read well; a bad sector is in it before
+ * its zeros are served. Returns 0, or -errno and why if the map has failed at any time. */
+int engine_save_map(struct engine *engine, struct failure *why);

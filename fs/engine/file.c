@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 
 #include "base/arith.h"
 #include "engine/internal.h"
@@ -17,14 +18,16 @@
 /* Headers older than kernel 6.1 have only padding where statx reports the alignment. */
 enum {
     ASK_DIRECT_ALIGNMENT = 0x2000,
+    MEMORY_ALIGNMENT_AT = 0x98,
     DIRECT_ALIGNMENT_AT = 0x9c,
+    SECTOR_MIN = 512,
     BLOCK = 4096, /* suits 512-byte and 4096-byte sectors alike */
 };
 
-static uint32_t direct_alignment(const struct statx *attributes)
+static uint32_t alignment_at(const struct statx *attributes, size_t at)
 {
     uint32_t alignment;
-    memcpy(&alignment, (const char *)attributes + DIRECT_ALIGNMENT_AT, sizeof(alignment));
+    memcpy(&alignment, (const char *)attributes + at, sizeof(alignment));
     return alignment;
 }
 
@@ -40,10 +43,12 @@ static bool ext4_would_cache(const struct engine_file *file)
 static enum way way_when_direct(const struct engine_file *file, const struct statx *attributes)
 {
     long type = file->device->fs_type;
+    if (file->device->is_raw)
+        return WAY_DIRECT;
     if (type == BTRFS_SUPER_MAGIC)
         return attributes->stx_attributes & STATX_ATTR_VERITY ? WAY_DROPPING : WAY_DIRECT_IF_PLAIN;
     if (attributes->stx_mask & ASK_DIRECT_ALIGNMENT)
-        return direct_alignment(attributes) ? WAY_DIRECT : WAY_DROPPING;
+        return alignment_at(attributes, DIRECT_ALIGNMENT_AT) ? WAY_DIRECT : WAY_DROPPING;
     if (type == EXT4_SUPER_MAGIC)
         return ext4_would_cache(file) ? WAY_DROPPING : WAY_DIRECT;
     return type == XFS_SUPER_MAGIC || type == NFS_SUPER_MAGIC ? WAY_DIRECT : WAY_DROPPING;
@@ -71,10 +76,45 @@ static enum way choose_way(const struct engine_file *file, const struct statx *a
     return WAY_DROPPING;
 }
 
+/* The cache, and btrfs in any way, read and fail by whole blocks. */
+static uint32_t sector_of(const struct engine_file *file, const struct statx *attributes)
+{
+    uint32_t sector = alignment_at(attributes, DIRECT_ALIGNMENT_AT);
+    if (!sector)
+        sector = file->device->sector;
+    sector = (uint32_t)max_u64(sector, alignment_at(attributes, MEMORY_ALIGNMENT_AT));
+    return file->way == WAY_DIRECT && sector >= SECTOR_MIN ? sector : file->alignment;
+}
+
+static int device_size(int fd, uint64_t *size)
+{
+    return ioctl(fd, BLKGETSIZE64, size) ? -errno : 0;
+}
+
+int engine_size_of(int fd, uint64_t *size)
+{
+    struct stat attributes;
+    if (fstat(fd, &attributes))
+        return -errno;
+    *size = attributes.st_size;
+    return S_ISBLK(attributes.st_mode) ? device_size(fd, size) : 0;
+}
+
+int file_stat(const struct engine_file *file, struct stat *now)
+{
+    if (!file->device->is_raw)
+        return fstat(file->fd, now) ? -errno : 0;
+    uint64_t size = 0;
+    int error = device_size(file->fd, &size);
+    *now = (struct stat){.st_size = (off_t)size};
+    clock_gettime(CLOCK_REALTIME, &now->st_ctim);
+    return error;
+}
+
 int engine_file_open(struct engine *engine, int fd, const char *name, struct engine_file **opened)
 {
     struct statx attributes;
-    if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | ASK_DIRECT_ALIGNMENT, &attributes))
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | ASK_DIRECT_ALIGNMENT, &attributes))
         return -errno;
     size_t name_size = strlen(name) + 1;
     struct engine_file *file = calloc(1, sizeof(*file) + name_size);
@@ -83,12 +123,17 @@ int engine_file_open(struct engine *engine, int fd, const char *name, struct eng
     memcpy(file->name, name, name_size);
     file->engine = engine;
     file->fd = fd;
-    file->inode = attributes.stx_ino;
-    file->device = devices_find(engine->devices,
-                                makedev(attributes.stx_dev_major, attributes.stx_dev_minor), fd);
-    file->alignment = (uint32_t)max_u64(BLOCK, direct_alignment(&attributes));
+    bool is_raw = S_ISBLK(attributes.stx_mode);
+    uint64_t number = is_raw ? makedev(attributes.stx_rdev_major, attributes.stx_rdev_minor)
+                             : makedev(attributes.stx_dev_major, attributes.stx_dev_minor);
+    file->inode = is_raw ? 0 : attributes.stx_ino;
+    file->device = devices_find(engine->devices, number, is_raw, fd);
+    file->alignment = (uint32_t)max_u64(max_u64(BLOCK, file->device->sector),
+                                        alignment_at(&attributes, DIRECT_ALIGNMENT_AT));
     file->way = choose_way(file, &attributes);
-    file->size_is_true = file->way != WAY_BUFFERED && file->way != WAY_DROPPING;
+    file->sector = sector_of(file, &attributes);
+    file->size_is_true = is_raw || (file->way != WAY_BUFFERED && file->way != WAY_DROPPING);
+    file->has_sectors = !lives_in_memory(file->device->fs_type);
     pthread_mutex_init(&file->lock, NULL);
     int error = file->way == WAY_DROPPING ? way_allow_caching(file) : 0;
     if (error)
@@ -100,9 +145,16 @@ int engine_file_open(struct engine *engine, int fd, const char *name, struct eng
 
 void engine_file_close(struct engine_file *file)
 {
-    if (file)
-        pthread_mutex_destroy(&file->lock);
+    if (!file)
+        return;
+    engine_save_map(file->engine, &(struct failure){0}); /* which says so itself if it fails */
+    pthread_mutex_destroy(&file->lock);
     free(file);
+}
+
+uint64_t engine_file_zeroed(const struct engine_file *file)
+{
+    return atomic_load(&file->zeroed);
 }
 
 uint32_t engine_file_alignment(const struct engine_file *file)
@@ -118,7 +170,8 @@ uint64_t engine_file_cut(struct engine_file *file, uint64_t offset, uint64_t len
         return end;
     pthread_mutex_lock(&file->lock);
     if (end < file->extent.offset || end - file->extent.offset >= file->extent.length)
-        file->extent = extent_at(file->fd, end);
+        file->extent =
+            device->is_raw ? (struct extent){.length = INT64_MAX} : extent_at(file->fd, end);
     struct extent extent = file->extent;
     pthread_mutex_unlock(&file->lock);
     if (!extent.length)

@@ -94,17 +94,13 @@ static size_t release_slice(struct gate *gate)
         return 0;
     size_t from = whole->passage.released;
     size_t length = whole->length - from;
-    size_t expected = whole->expected ? whole->expected - from : length;
+    uint64_t offset = whole->offset + from;
     uint64_t most = round_up(gate->allowance.slice, whole->file->alignment);
-    if (most && most < min_u64(expected, length))
-        length = expected = most;
-    *slice = (struct transfer){whole->file,
-                               (char *)whole->buffer + from,
-                               whole->offset + from,
-                               length,
-                               expected,
-                               slice_done,
-                               whole};
+    if (most && offset + most < transfer_wanted_end(whole))
+        length = most;
+    *slice = transfer_part(whole, offset, offset + length);
+    slice->done = slice_done;
+    slice->context = whole;
     whole->passage.released += length;
     whole->passage.slices++;
     gate->in_flight++;

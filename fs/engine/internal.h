@@ -4,12 +4,16 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 
+#include "base/arith.h"
+#include "engine/damage.h"
 #include "engine/device.h"
 #include "engine/extents.h"
 #include "engine/gate.h"
 #include "engine/lane.h"
 #include "engine/machine.h"
+#include "engine/map.h"
 #include "engine/roster.h"
 
 enum {
@@ -26,6 +30,8 @@ struct engine {
     struct lane **lanes;
     unsigned lane_count;
     struct gate *gate;
+    struct damage *damage;
+    struct map *map; /* NULL without map= */
     int64_t created; /* clock_now */
 
     atomic_uint streams_ahead;              /* that hold read-ahead now */
@@ -49,9 +55,12 @@ struct engine_file {
     int fd;
     uint64_t inode;
     uint32_t alignment;
+    uint32_t sector; /* the least that can be read, or can fail, by itself */
     enum way way;
     bool size_is_true; /* unlike that of a file in /proc */
+    bool has_sectors;  /* unlike a file that lives in memory */
 
+    _Atomic uint64_t zeroed;
     _Atomic uint64_t last_size; /* these two are way_read's */
     atomic_bool has_shrunk;
 
@@ -66,9 +75,31 @@ static inline void file_count(const struct engine_file *file, enum counter count
     meter_add(&file->engine->meter, (unsigned)file->fd, counter, amount);
 }
 
+/* As fstat, but returns 0 or -errno. A block device has its size, and has always just changed. */
+int file_stat(const struct engine_file *file, struct stat *now);
+
+/* The sector where its wanted bytes begin. */
+static inline uint64_t transfer_wanted_start(const struct transfer *transfer)
+{
+    return max_u64(transfer->offset, round_down(transfer->wanted_from, transfer->file->sector));
+}
+
+static inline uint64_t transfer_wanted_end(const struct transfer *transfer)
+{
+    size_t expected = transfer->expected ? transfer->expected : transfer->length;
+    return transfer->offset + min_u64(expected, transfer->length);
+}
+
 /* Hands a transfer that is past the gate to its lane, which ends it with transfer_finish. */
 void transfer_dispatch(struct transfer *transfer);
 void transfer_finish(struct transfer *transfer, ssize_t result);
+
+/* Ends a dispatched transfer whose result is set, and whose parts have counted their own failures.
+ */
+void transfer_end(struct transfer *transfer);
+
+/* A transfer for the whole's bytes from `offset` to `end`, still without `done`. */
+struct transfer transfer_part(const struct transfer *whole, uint64_t offset, uint64_t end);
 
 /* Lowers the whole's result to a finished part's: to its error, or to an end of file that it met.
  */

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "engine/crew.h"
 #include "engine/internal.h"
+#include "engine/rescue.h"
 #include "engine/way.h"
 
 enum {
@@ -43,7 +44,7 @@ static void submit_backlog(struct lane *lane)
     struct transfer *transfer;
     while (lane->in_flight < IN_FLIGHT_MAX && (transfer = STAILQ_FIRST(&lane->backlog))) {
         STAILQ_REMOVE_HEAD(&lane->backlog, link);
-        if (!way_is_direct(transfer)) {
+        if (!way_is_direct(transfer) || rescue_meets_damage(transfer)) {
             crew_add(lane->crew, transfer);
             continue;
         }
@@ -61,21 +62,17 @@ static void submit_backlog(struct lane *lane)
     }
 }
 
-/* Whether the ring, not the drive, may be to blame, so that a plain read should have the last word.
- */
-static bool is_passing(int error)
-{
-    return error != -EIO && error != -ENODATA && error != -EILSEQ;
-}
-
+/* The crew narrows down a bad sector. For any other error the ring may be to blame, so there a
+ * plain read has the last word. */
 static void finish(struct lane *lane, struct transfer *transfer, int result)
 {
     lane->in_flight--;
-    if (result < 0 ? is_passing(result) : !way_is_complete(transfer, result)) {
+    transfer->has_failed = rescue_is_bad_medium(result);
+    if (result < 0 || !way_is_complete(transfer, result)) {
         crew_add(lane->crew, transfer);
         return;
     }
-    file_count(transfer->file, COUNT_DIRECT, result > 0 ? result : 0);
+    file_count(transfer->file, COUNT_DIRECT, result);
     transfer_finish(transfer, result);
 }
 

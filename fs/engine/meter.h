@@ -12,6 +12,7 @@ enum counter {
     COUNT_STARTED, /* reads from the source */
     COUNT_FINISHED,
     COUNT_FAILED,
+    COUNT_ZEROED, /* bytes of bad sectors that readers got as zeros */
 
     /* Bytes read from the source, by way. */
     COUNT_DIRECT,

@@ -19,10 +19,9 @@ struct file_system_probe probe_file_system(int fd)
     struct file_system_probe probe = {.geometry.drives = 1};
     struct engine_settings settings = {0};
     struct machine machine = {.cpus = 1};
-    struct stat attributes;
     struct devices *devices = devices_create(&settings, &machine);
-    if (devices && fstat(fd, &attributes) == 0) {
-        const struct device *device = devices_find(devices, attributes.st_dev, fd);
+    if (devices) {
+        const struct device *device = devices_under(devices, fd);
         probe.geometry = device->geometry;
         snprintf(probe.stack, sizeof(probe.stack), "%s", device->stack);
     }

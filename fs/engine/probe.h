@@ -11,7 +11,7 @@ struct file_system_probe {
     char stack[80]; /* its top, for stack_walk */
 };
 
-/* `fd` is any descriptor on the file system. */
+/* `fd` is any descriptor on the file system, or of a block device. */
 struct file_system_probe probe_file_system(int fd);
 
 struct file_probe {
@@ -21,7 +21,7 @@ struct file_probe {
     bool can_copy; /* its cached pages */
 };
 
-/* Reads the start of the regular file `fd` as the engine would. Returns 0 or -errno. */
+/* Reads the start of the file or device `fd` as the engine would. Returns 0 or -errno. */
 int probe_file(int fd, const char *name, struct file_probe *probe);
 
 /* Whether a ring can be set up and used. Returns 0 or -errno. */

@@ -51,6 +51,9 @@ const struct option_spec engine_options[] = {
      "what backs the buffers (default: thp)"},
     {"strict", OPTION_FLAG, FIELD(strict), NULL,
      "fail rather than use the page cache or move access times"},
+    {"on_error", OPTION_CHOICE, FIELD(on_error), "fail|zero",
+     "zero reads bad sectors as zeros; needs map (default: fail)"},
+    {"map", OPTION_TEXT, FIELD(map), "FILE", "where bad sectors are recorded"},
     {"io", OPTION_CHOICE, FIELD(io), "direct|buffered",
      "buffered is plain cached reading (default: direct)"},
     {"tuning", OPTION_CHOICE, FIELD(tuning), "on|off",
@@ -64,6 +67,14 @@ int engine_settings_check(const struct engine_settings *settings, struct failure
         return failure_set(why, -EINVAL,
                            "strict forbids the cached reading that io=buffered asks for; "
                            "leave one of them out");
+    if (settings->on_error == ON_ERROR_ZERO && !settings->map)
+        return failure_set(why, -EINVAL,
+                           "on_error=zero must record which sectors it replaced; add -o map=FILE, "
+                           "on another device than the source");
+    if (settings->map && settings->io == IO_BUFFERED)
+        return failure_set(why, -EINVAL,
+                           "io=buffered cannot tell a bad sector from its neighbours, as a map "
+                           "must; leave it out");
     if (settings->read_size % (4 * KIB))
         return failure_set(why, -EINVAL, "read_size must be a multiple of 4K, such as 128K or 4M");
     return 0;

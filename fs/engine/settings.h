@@ -27,6 +27,20 @@ enum cached_mode {
     CACHED_IGNORE,
 };
 
+enum on_error {
+    ON_ERROR_FAIL,
+    ON_ERROR_ZERO,
+};
+
+/* What map_place_check has found. */
+struct map_place {
+    unsigned sources; /* that it was checked against */
+    int directory;    /* open for the life of the process */
+    const char *name; /* in that */
+    bool is_of_image; /* the source is one device or one file */
+    uint64_t size;    /* of the image */
+};
+
 /* The rates that are not bytes a second. */
 #define RATE_UNLIMITED UINT64_C(0)
 #define RATE_AUTO UINT64_MAX
@@ -42,7 +56,10 @@ struct engine_settings {
     enum huge_pages huge_pages;
     enum io_mode io;
     enum tuning_mode tuning;
+    enum on_error on_error;
     bool strict;
+    const char *map;
+    struct map_place map_place;
 };
 
 /* Its target is a struct engine_settings. */

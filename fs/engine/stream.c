@@ -173,8 +173,7 @@ static bool advance(struct stream *stream, struct stream_read *read)
     }
     if (read->chunk_count > 0)
         return true;
-    uint64_t start = round_down(read->offset, stream->file->alignment);
-    read->chunks[0] = fetch(stream, start, read->end, POOL_NEEDED);
+    read->chunks[0] = fetch(stream, read->offset, read->end, POOL_NEEDED);
     if (read->chunks[0])
         read->chunk_count = 1;
     else
@@ -259,8 +258,8 @@ void stream_read(struct stream *stream, struct stream_read *read)
 {
     struct stat now;
     ssize_t error = read->length > STREAM_READ_MAX ? -EINVAL : 0;
-    if (!error && fstat(stream->file->fd, &now))
-        error = -errno;
+    if (!error)
+        error = file_stat(stream->file, &now);
     bool past_end = error || read->offset >= (uint64_t)now.st_size;
     if (error || read->length == 0 || (past_end && stream->file->size_is_true)) {
         read->done(read, error, NULL, 0);
@@ -366,6 +365,11 @@ void stream_close(struct stream *stream)
         return;
     stream_discard(stream);
     let_go(stream);
+}
+
+uint64_t stream_zeroed(const struct stream *stream)
+{
+    return engine_file_zeroed(stream->file);
 }
 
 int stream_fd(const struct stream *stream)

@@ -49,6 +49,9 @@ void stream_close(struct stream *stream);
 
 int stream_fd(const struct stream *stream);
 
+/* As engine_file_zeroed. Read-ahead does not count. */
+uint64_t stream_zeroed(const struct stream *stream);
+
 /* Never waits for data or memory: such a read is queued. */
 void stream_read(struct stream *stream, struct stream_read *read);
 

@@ -20,14 +20,19 @@ struct transfer {
                       * that many, the transfer does not ask again to find the end of the file. */
     void (*done)(struct transfer *transfer); /* called once, on a thread of the engine's */
     void *context;
+    uint64_t wanted_from; /* if beyond the offset, the bytes before it may be left undefined */
+    bool is_guess;        /* read-ahead: a bad sector just fails it, whatever on_error says */
 
     /* Set before `done`: the bytes read, or -errno. Fewer than expected means that the file ended
-     * there, never an error half way. The buffer beyond them is undefined. */
+     * there, never an error half way. The buffer beyond them is undefined. A bad sector counts only
+     * if it holds expected and wanted bytes. */
     ssize_t result;
+    uint64_t zeroed; /* those of them that are zeros in place of bad sectors */
 
     /* The engine's own. */
     STAILQ_ENTRY(transfer) link;
-    bool is_gap; /* between cached pages, so it has none to copy */
+    bool is_gap;     /* between cached pages, so it has none to copy */
+    bool has_failed; /* as a whole, at a bad sector */
     struct passage {
         bool taken; /* by the gate */
         bool abandoned;

@@ -81,16 +81,15 @@ bool way_is_direct(const struct transfer *transfer)
 
 bool way_is_complete(const struct transfer *transfer, size_t got)
 {
-    return got >=
-           (transfer->expected ? min_u64(transfer->expected, transfer->length) : transfer->length);
+    return transfer->offset + got >= transfer_wanted_end(transfer);
 }
 
 /* A short read may be the end of the file or the start of an error; only the next one tells. A
- * direct read cannot go on from an unaligned offset, so there the block is read again. */
+ * direct read cannot go on from an unaligned offset, so there the sector is read again. */
 static ssize_t read_fully(const struct transfer *transfer, int flags)
 {
     const struct engine_file *file = transfer->file;
-    size_t step = fcntl(file->fd, F_GETFL) & O_DIRECT ? file->alignment : 1;
+    size_t step = fcntl(file->fd, F_GETFL) & O_DIRECT ? file->sector : 1;
     size_t got = 0;
     while (!way_is_complete(transfer, got)) {
         size_t from = round_down(got, step);
