@@ -12,7 +12,7 @@ SIZE = 6 * MIB
 BAD_OFFSET = 3 * MIB + 64 * 1024
 
 
-def _find(image, block):
+def find_in_image(image, block):
     with opened(image) as fd:
         for start, end in data_extents(fd):
             if (position := os.pread(fd, end - start, start).find(block)) >= 0:
@@ -34,7 +34,7 @@ def damaged_filesystem(kind, mountpoint):
         run("mount", "-o", "remount,ro", mountpoint)
         device = run("findmnt", "-no", "SOURCE", mountpoint).stdout.strip()
         image = run("losetup", "-nO", "BACK-FILE", device).stdout.strip()
-        position = _find(image, data[BAD_OFFSET:BAD_OFFSET + 4096])
+        position = find_in_image(image, data[BAD_OFFSET:BAD_OFFSET + 4096])
         if kind == "btrfs":
             with opened(image, os.O_WRONLY) as fd:
                 os.pwrite(fd, bytes([data[BAD_OFFSET] ^ 1]), position)
