@@ -26,6 +26,8 @@ if(QUIETFS_SANITIZE)
   add_link_options(-fsanitize=${QUIETFS_SANITIZE})
 endif()
 
+include(tools/packaging/hardening.cmake)
+
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -40,6 +42,7 @@ endfunction()
 
 add_subdirectory(fs)
 add_subdirectory(uploader)
+add_subdirectory(tools/packaging)
 if(QUIETFS_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -1,0 +1,18 @@
+# Runs during `cmake --install`. mount(8) looks for its helpers in /sbin alone, so an installation
+# for the whole machine, in /usr/local, gets links there.
+if(CMAKE_INSTALL_PREFIX STREQUAL /usr/local AND IS_DIRECTORY "$ENV{DESTDIR}/sbin")
+  foreach(name mount.quietfs mount.fuse.quietfs)
+    set(link "$ENV{DESTDIR}/sbin/${name}")
+    if(EXISTS "${link}")
+      message(STATUS "Keeping: ${link}")
+      continue()
+    endif()
+    file(CREATE_LINK /usr/local/sbin/${name} "${link}" RESULT error SYMBOLIC)
+    if(error)
+      message(WARNING "mount -t quietfs needs a link from ${link} to /usr/local/sbin: ${error}")
+    else()
+      message(STATUS "Installing: ${link}")
+      list(APPEND CMAKE_INSTALL_MANIFEST_FILES /sbin/${name})
+    endif()
+  endforeach()
+endif()
