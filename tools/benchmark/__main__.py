@@ -5,9 +5,10 @@ import os
 import re
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from . import cgroup, chart, guest, processes, report
+from . import cgroup, chart, guest, processes, report, timeline
 from .model import GIB, KIB, MIB, Settings, Table, Unavailable, Workload
 from .workloads import WORKLOADS
 
@@ -24,7 +25,8 @@ EXAMPLES = """\
 examples:
   tools/bench --dir /dat tar dd-1m
   tools/bench --keep --only native,quietfs --variant depth=8 --variant ../old/bin/quietfs tar
-  tools/bench --json results.json --report --chart docs/chart.svg"""
+  tools/bench --json results.json --report --chart docs/chart.svg
+  tools/bench --json results.json --timelines docs postgres"""
 
 
 def size_argument(text: str) -> int:
@@ -61,8 +63,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--only", metavar="NAME,...", help="run only the contenders whose names start so")
     add("--json", type=Path, metavar="FILE",
         help="store every sample in FILE; other workloads' results there are kept")
+    add("--append", action="store_true", help="add these rounds to those in the --json FILE")
     add("--report", action="store_true", help="run nothing; show the results in the --json FILE")
     add("--chart", type=Path, metavar="FILE", help="draw the results as SVG")
+    add("--timelines", type=Path, metavar="DIR",
+        help=f"draw the {timeline.WORKLOAD} workload as {' and '.join(timeline.CHARTS)} in DIR")
     add(guest.INSIDE_FLAG, dest="inside_guest", action="store_true", help=argparse.SUPPRESS)
     return parser
 
@@ -76,6 +81,10 @@ def parse_arguments() -> argparse.Namespace:
     for file in (arguments.json, arguments.chart):
         if file and not file.parent.is_dir():
             parser.error(f"there is no directory for {file}")
+    if arguments.timelines and not arguments.timelines.is_dir():
+        parser.error(f"--timelines: {arguments.timelines} is not a directory")
+    if arguments.append and not arguments.json:
+        parser.error("--append needs --json with the file to add to")
     if arguments.report:
         if not (arguments.json and arguments.json.exists()):
             parser.error("--report needs --json with the file of an earlier run")
@@ -116,7 +125,9 @@ def run_all(arguments: argparse.Namespace, chosen: list[Workload], results: repo
     with tempfile.TemporaryDirectory(prefix="quietfs-bench-", dir=arguments.dir) as scratch:
         settings = make_settings(arguments, Path(scratch).resolve())
         for workload in chosen:
-            table = run_workload(workload, settings, arguments.inside_guest)
+            table = results.get(workload.name, Table()) if arguments.append else Table()
+            table.add(run_workload(workload, replace(settings, earlier_rounds=table.rounds()),
+                                   arguments.inside_guest))
             results[workload.name] = table
             if arguments.inside_guest:
                 guest.hand_back(table)
@@ -140,6 +151,9 @@ def main() -> None:
         print(report.targets(chosen, results), end="")
     if arguments.chart:
         arguments.chart.write_text(chart.draw(results))
+    if arguments.timelines:
+        for name, each in timeline.CHARTS.items():
+            (arguments.timelines / name).write_text(timeline.draw(each, results))
 
 
 if __name__ == "__main__":

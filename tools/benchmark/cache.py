@@ -31,7 +31,7 @@ def last_error() -> OSError:
     return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def resident_pages(fd: int, offset: int, length: int) -> int:
+def page_states(fd: int, offset: int, length: int) -> bytes:
     address = LIBC.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, fd, offset)
     if address == MAP_FAILED:
         raise last_error()
@@ -39,19 +39,24 @@ def resident_pages(fd: int, offset: int, length: int) -> int:
         pages = ctypes.create_string_buffer(-(-length // mmap.PAGESIZE))
         if LIBC.mincore(address, length, pages) != 0:
             raise last_error()
-        return len(pages) - pages.raw.count(0)
+        return pages.raw
     finally:
         LIBC.munmap(address, length)
 
 
-def cached_bytes(files: Iterable[Path]) -> int:
-    pages = 0
+def residence(files: Iterable[Path]) -> bytes:
+    """A byte for each page: 1 if it is cached, else 0."""
+    states = bytearray()
     for path in files:
         with opened(path) as fd:
             size = os.fstat(fd).st_size
-            pages += sum(resident_pages(fd, offset, min(GIB, size - offset))
-                         for offset in range(0, size, GIB))
-    return pages * mmap.PAGESIZE
+            for offset in range(0, size, GIB):
+                states += page_states(fd, offset, min(GIB, size - offset))
+    return bytes(states)
+
+
+def cached_bytes(files: Iterable[Path]) -> int:
+    return sum(residence([path]).count(1) for path in files) * mmap.PAGESIZE
 
 
 def drop(files: Iterable[Path]) -> None:

@@ -36,10 +36,12 @@ LABEL_WIDTH = 104
 LONGEST_BAR = 230
 ROW_HEIGHT = 23
 
-STYLE = """
+TEXT_STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .title { font-size: 15px; font-weight: 600 }
 .caption { font-size: 12px; fill: #59636e }
+"""
+STYLE = """
 .label { text-anchor: end }
 .peer rect { fill: #afb8c1 }
 .ours rect { fill: #0969da }
@@ -49,6 +51,18 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 
 def text(x: float, y: float, kind: str, content: str) -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" class="{kind}">{escape(content)}</text>'
+
+
+def document(title: str, width: int, height: int, lines: list[str], style: str) -> str:
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img">',
+        f"<title>{escape(title)}</title>",
+        f"<style>{TEXT_STYLE}{style.lstrip()}</style>",
+        f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
+        *lines,
+        "</svg>\n",
+    ])
 
 
 def bar(row: str, top: int, value: float, longest: float) -> str:
@@ -79,13 +93,6 @@ def draw(results: Results) -> str:
         raise Failed(f"the chart needs one of: {', '.join(panel.workload for panel in PANELS)}")
     width = 2 * MARGIN + COLUMNS * PANEL_WIDTH
     height = MARGIN + -(-len(panels) // COLUMNS) * PANEL_HEIGHT
-    lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img">',
-        "<title>quietfs beside other ways to read a cold tree</title>",
-        f"<style>{STYLE}</style>",
-        f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
-    ]
-    for index, panel in enumerate(panels):
-        lines += draw_panel(index, panel, results[panel.workload])
-    return "\n".join([*lines, "</svg>\n"])
+    lines = [line for index, panel in enumerate(panels)
+             for line in draw_panel(index, panel, results[panel.workload])]
+    return document("quietfs beside other ways to read a cold tree", width, height, lines, STYLE)

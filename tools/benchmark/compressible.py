@@ -1,57 +1,33 @@
 """Generated trees that compress as real ones do: a pgbench cluster, and small text files."""
 
-import os
 import random
 import shutil
 import string
-import subprocess
-import tempfile
 from functools import partial
-from glob import glob
 from pathlib import Path
 
-from . import data
-from .model import KIB, MIB, Settings, Unavailable
+from . import cluster, data
+from .model import KIB, Settings
 
-BYTES_PER_SCALE = 15 * MIB
 VOCABULARY = 5000
 CORPUS_WORDS = 2_000_000
 
 
-def postgres_programs() -> Path:
-    initdb = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
-    if initdb is None:
-        raise Unavailable("PostgreSQL is not installed: tools/bench --setup")
-    return Path(initdb).resolve().parent
-
-
-def write_cluster(programs: Path, scale: int, root: Path) -> None:
-    """PostgreSQL refuses root, and no other user may be able to reach `root`: so it is moved in."""
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="quietfs-pgbench-", dir="/var/tmp") as folder:
-        def run(program: str, *arguments: str) -> None:
-            subprocess.run([programs / program, *arguments], user=user, cwd=folder, check=True,
-                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-                           env={"PGDATA": f"{folder}/data", "PGHOST": folder})
-
-        if user:
-            shutil.chown(folder, user)
-        run("initdb", "--no-sync")
-        run("pg_ctl", "start", "-o", f"-k {folder} -c listen_addresses= -c fsync=off "
-            "-c wal_level=minimal -c max_wal_senders=0")
-        try:
-            run("pgbench", "-i", "-I", "dtGvp", "-s", str(scale), "postgres")
-        finally:
-            run("pg_ctl", "stop")
-        for path in Path(folder, "data").iterdir():
+def write_cluster(scale: int, root: Path) -> None:
+    """The server's user may be unable to reach `root`, so the files are moved in."""
+    with cluster.owned_folder("/var/tmp") as folder:
+        cluster.create(folder)
+        with cluster.running(folder, cluster.WHILE_LOADING) as server:
+            server.load_pgbench(scale)
+        for path in folder.iterdir():
             shutil.move(path, root)
 
 
-def pgbench(settings: Settings) -> data.Tree:
+def pgbench(settings: Settings, label: str = "pgbench", settled: bool = True) -> data.Tree:
     """A stopped cluster of about --size bytes."""
-    scale = settings.size // BYTES_PER_SCALE
-    return data.tree(settings, f"pgbench-{scale}",
-                     partial(write_cluster, postgres_programs(), scale), room=2 * settings.size)
+    scale = settings.size // cluster.BYTES_PER_SCALE
+    return data.tree(settings, f"{label}-{scale}", partial(write_cluster, scale),
+                     room=2 * settings.size, settled=settled)
 
 
 def write_text(count: int, mean_size: int, root: Path) -> None:

@@ -1,4 +1,4 @@
-"""The generated trees. Each is made once, and is handed out only when its files are settled."""
+"""The generated trees. Each is made once, and is as a rule handed out only once it is settled."""
 
 import fcntl
 import os
@@ -55,7 +55,8 @@ def build(root: Path, write: Callable[[Path], None]) -> int:
     return finish(root)
 
 
-def tree(settings: Settings, name: str, write: Callable[[Path], None], room: int = 0) -> Tree:
+def tree(settings: Settings, name: str, write: Callable[[Path], None], room: int = 0,
+         settled: bool = True) -> Tree:
     """The tree of that name. If it is not there yet, the picklable `write` fills a directory with
     it, for which `room` bytes must be free."""
     root = settings.data / name
@@ -67,7 +68,8 @@ def tree(settings: Settings, name: str, write: Callable[[Path], None], room: int
                 raise Unavailable(f"{settings.data} has no room for {room // MIB} MiB: use --dir")
             print(f"making {root}", file=sys.stderr)
             stamp.write_text(str(cgroup.without_trace(partial(build, root, write))))
-    time.sleep(max(0, stamp.stat().st_mtime + SETTLED_SECONDS - time.time()))
+    if settled:
+        time.sleep(max(0, stamp.stat().st_mtime + SETTLED_SECONDS - time.time()))
     return Tree(root, int(stamp.read_text()))
 
 
@@ -98,11 +100,12 @@ def write_small(count: int, mean_size: int, root: Path) -> None:
         (folder / f"{chance.getrandbits(64):016x}").write_bytes(os.urandom(size))
 
 
-def large(settings: Settings, count: int, size: int | None = None, label: str = "large") -> Tree:
+def large(settings: Settings, count: int, size: int | None = None, label: str = "large",
+          settled: bool = True) -> Tree:
     """`count` incompressible files, named by large_name, of `size` (or --size) bytes in all."""
     each = (size or settings.size) // count
     return tree(settings, f"{label}-{count}x{each}", partial(write_large, count, each),
-                room=count * each)
+                room=count * each, settled=settled)
 
 
 def warn_of_warm_inodes(root: Path, count: int) -> None:

@@ -122,7 +122,7 @@ def compare(settings: Settings, contenders: Mapping[str, Callable[[], Sample]]) 
              if not settings.only or name.startswith(settings.only)]
     table = Table({name: [] for name in names})
     for round_number in range(settings.rounds):
-        first = round_number % max(len(names), 1)
+        first = (settings.earlier_rounds + round_number) % max(len(names), 1)
         for name in names[first:] + names[:first]:
             if name in table.left_out:
                 continue

@@ -21,6 +21,7 @@ SLAB = "Slab MiB"
 READ = "Read MiB"
 CACHED = "Left cached MiB"
 EVICTED = "Evicted MiB"
+STORED = "Stored MiB"
 
 
 class Failed(Exception):
@@ -31,12 +32,34 @@ class Unavailable(Exception):
     """A contender or a workload cannot run here. It is left out, with this reason."""
 
 
+@dataclass(frozen=True)
+class Timeline:
+    """One run, as (seconds since the backup started, value)."""
+
+    seconds: float  # that the backup took
+    cached: list[tuple[float, float]]  # MiB
+    p99: list[tuple[float, float]]  # microseconds
+
+
 @dataclass
 class Table:
     """Every round's sample for each contender, and why the others have none."""
 
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    timelines: dict[str, list[Timeline]] = field(default_factory=dict)
+
+    def rounds(self) -> int:
+        """That every contender has run."""
+        return min(map(len, self.samples.values()), default=0)
+
+    def add(self, later: "Table") -> None:
+        for row, samples in later.samples.items():
+            self.samples.setdefault(row, []).extend(samples)
+        for row, timelines in later.timelines.items():
+            self.timelines.setdefault(row, []).extend(timelines)
+        self.left_out = {row: reason for row, reason in (self.left_out | later.left_out).items()
+                         if row not in self.samples}
 
     def values(self, row: str, column: str) -> list[float]:
         found = [sample[column] for sample in self.samples.get(row, []) if column in sample]
@@ -81,6 +104,7 @@ class Settings:
     size: int  # of the large data sets, in bytes
     data: Path  # generated trees, which may outlive this run
     scratch: Path  # on the same drives, and removed after this run
+    earlier_rounds: int = 0  # of the run that this one continues
 
 
 @dataclass(frozen=True)

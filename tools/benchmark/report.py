@@ -6,18 +6,24 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from .model import RELATIONS, SECONDS, Failed, Table, Target, Unavailable, Workload
+from .model import RELATIONS, SECONDS, Failed, Table, Target, Timeline, Unavailable, Workload
 
 Results = dict[str, Table]
+
+
+def table_of(entry: dict[str, Any]) -> Table:
+    timelines = {row: [Timeline(**run) for run in runs]
+                 for row, runs in entry.get("timelines", {}).items()}
+    return Table(entry["samples"], entry["left_out"], timelines)
 
 
 def load(path: Path) -> Results:
     if not path.exists():
         return {}
     try:
-        return {name: Table(entry["samples"], entry["left_out"])
-                for name, entry in json.loads(path.read_text()).items()}
+        return {name: table_of(entry) for name, entry in json.loads(path.read_text()).items()}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Failed(f"{path} is not a results file of this benchmark: name another") from None
 

@@ -1,9 +1,8 @@
 """One reader on the emulated md RAID0: does it keep every member busy, in whole stripes?"""
 
-import os
 from pathlib import Path
 
-from .. import data, stripes
+from .. import data, drives, stripes
 from ..contenders import DIRECT, NATIVE, QUIETFS, dd, mirrors, tar
 from ..data import Tree
 from ..measure import Job, cold, compare_jobs
@@ -14,18 +13,11 @@ FILE_SIZE = 64 * MIB
 SKEW = 640 * KIB
 IMBALANCE = "Members differ %"
 ALIGNED = "Whole stripes %"
-SECTORS_READ = 2  # the field of /sys/block/*/stat
 READERS = {"dd 128k": Job(dd("128k")), "dd 10k": Job(dd("10k")), "tar": Job(tar())}
 
 
-def array_under(path: Path) -> Path:
-    device = path.stat().st_dev
-    return Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}")
-
-
 def sectors_read(array: Path) -> list[int]:
-    return [int(stat.read_text().split()[SECTORS_READ])
-            for stat in sorted(array.glob("slaves/*/stat"))]
+    return [drives.counter(member, drives.SECTORS_READ) for member in drives.members(array)]
 
 
 def write_skewed(root: Path) -> None:
@@ -34,7 +26,7 @@ def write_skewed(root: Path) -> None:
 
 
 def observed(settings: Settings, tree: Tree, job: Job) -> Sample:
-    array = array_under(tree.root)
+    array = drives.device_under(tree.root)
     file = tree.root / data.large_name(0)
     before = sectors_read(array)
     with stripes.traced_reads(file) as reads:

@@ -17,13 +17,11 @@ from pathlib import Path
 from .. import cache, data, processes
 from ..contenders import NATIVE, QUIETFS, against, dd, mirrors, tar, worst
 from ..data import Tree
+from ..drives import SECTOR, SECTORS_READ, SECTORS_WRITTEN, counter, device_under
 from ..measure import Job, chill, compare, compare_jobs, preload, run, serving
 from ..model import KIB, MIB, READ, SPEED, Failed, Sample, Settings, Table, Target, Workload
-from .array import array_under
 
 PAGE = 8 * KIB
-SECTOR = 512
-SECTORS_READ, SECTORS_WRITTEN = 2, 6  # fields of /sys/block/*/stat
 TAR = tar("-b", "2048")
 TAR_SAW_CHANGES = 1
 
@@ -46,7 +44,7 @@ def quietfs_job(settings: Settings, job: Job, *options: str) -> Job:
 
 
 def drive_bytes(tree: Tree, field: int) -> int:
-    return int((array_under(tree.root) / "stat").read_text().split()[field]) * SECTOR
+    return counter(device_under(tree.root), field) * SECTOR
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from .. import cache, compressible, data, measure, minio, processes
 from ..data import Tree
 from ..measure import Job
 from ..minio import BUCKET, Server
-from ..model import (CACHED, CPU, GIB, MIB, SECONDS, SPEED, Failed, Sample, Settings, Table, Target,
-                     Unavailable, Workload)
+from ..model import (CACHED, CPU, GIB, MIB, SECONDS, SPEED, STORED, Failed, Sample, Settings, Table,
+                     Target, Unavailable, Workload)
 from ..processes import Command
 
 OURS = "quietfs-s3"
@@ -22,7 +22,6 @@ RCLONE = "tar, lz4, rclone"
 RESTIC = "restic"
 
 SERVER_CPU = "Server CPU s/GiB"
-STORED = "Stored MiB"
 DATA = "Data objects MiB"
 RESIDENT = "Resident MiB, peak"
 
