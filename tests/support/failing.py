@@ -102,7 +102,7 @@ def with_zeros(data, offsets, length=512):
 
 
 def mapped_sectors(mapfile, status="-", sector_size=512):
-    """The offsets of the sectors that the real ddrescuelog finds with a status in a device's map."""
+    """The offsets of the sectors that ddrescuelog finds with a status in a device's map."""
     require_programs("ddrescuelog")
     numbers = run("ddrescuelog", f"-b{sector_size}", f"-l{status}", mapfile).stdout.split()
     return [int(number) * sector_size for number in numbers]
