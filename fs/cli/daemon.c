@@ -39,7 +39,7 @@ int daemon_start(struct daemon *daemon, const struct settings *settings, struct 
     daemon->ended_fd = eventfd(0, EFD_CLOEXEC);
     int error = daemon->ended_fd < 0 || chdir("/") ? -errno : 0;
     for (struct site *site = daemon->sites; !error && site < end; site++)
-        error = dropper_create(site->attachment.mountpoint, &site->dropper);
+        error = dropper_create(&site->attachment, &site->dropper);
     if (error)
         return failure_set(why, error, "cannot start the daemon: %s", strerror(-error));
     error = engine_create(&settings->engine, &daemon->engine, why);

@@ -160,7 +160,7 @@ static int check_source(const struct planner *planner, struct source *source)
 static int add_source(struct planner *planner, const char *path)
 {
     struct source *source;
-    int error = source_open(path, planner->settings->engine.strict, &source, planner->why);
+    int error = source_open_any(path, planner->settings->engine.strict, &source, planner->why);
     if (error)
         return error;
     error = check_source(planner, source);
@@ -277,14 +277,14 @@ int layout_plan(struct layout *layout, const struct arguments *sources,
     return 0;
 }
 
-int layout_mount(struct layout *layout, struct failure *why)
+int layout_mount(struct layout *layout, const struct mirror_settings *settings, struct failure *why)
 {
     int error = 0;
     /* Innermost first, while the way to each is still the real one. */
     for (size_t i = layout->site_count; !error && i > 0; i--) {
         struct site *site = &layout->sites[i - 1];
         const char *path = site_path(site);
-        error = attach_mount(path, path, true, &site->attachment, why);
+        error = attach_mount(path, path, settings, &site->attachment, why);
         if (!error && is_in_sites(layout->sites, i - 1, path))
             error = add_passage(layout, path, why);
     }

@@ -29,7 +29,8 @@ int layout_plan(struct layout *layout, const struct arguments *sources,
                 struct failure *why);
 
 /* Mounts the mirrors without touching any of them, since nobody serves them yet. */
-int layout_mount(struct layout *layout, struct failure *why);
+int layout_mount(struct layout *layout, const struct mirror_settings *settings,
+                 struct failure *why);
 
 /* Puts nested mirrors and passages in place. The mirrors must be served by another process. */
 int layout_connect(const struct layout *layout, struct failure *why);

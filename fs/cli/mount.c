@@ -25,8 +25,9 @@ static const char HELP[] =
     "       quietfs cached [--json] PATH...\n"
     "       quietfs --version\n"
     "\n"
-    "Mounts a read-only mirror of the directory SOURCE. Whatever reads the mirror leaves the\n"
-    "page cache and the source's access times as they were. Returns once the mount is ready;\n"
+    "Mounts a read-only mirror of SOURCE: a directory, a file, or a block device, which shows\n"
+    "as the file NAME.raw. Whatever reads the mirror leaves the page cache and the source's\n"
+    "access times as they were. Returns once the mount is ready;\n"
     "'fusermount3 -u MOUNTPOINT' or 'umount MOUNTPOINT' ends it. Each command has a --help.\n";
 
 struct job {
@@ -79,7 +80,7 @@ static void warn_if_sheltered(const char *source)
 
 static int prepare(struct job *job, char **operands, struct failure *why)
 {
-    int error = source_open(operands[0], job->settings.engine.strict, &job->site.source, why);
+    int error = source_open_any(operands[0], job->settings.engine.strict, &job->site.source, why);
     if (!error)
         error = find_mountpoint(job, operands[1], why);
     if (!error)
@@ -140,8 +141,8 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     if (ready_fd >= 0)
         priority_lower_session();
     struct site *site = &job->site;
-    int error = attach_mount(source_path(site->source), job->mountpoint,
-                             job->settings.mirror.allow_other, &site->attachment, why);
+    int error = attach_mount(source_path(site->source), job->mountpoint, &job->settings.mirror,
+                             &site->attachment, why);
     if (error)
         return error;
     struct daemon daemon = {
@@ -200,8 +201,8 @@ int command_mount(int argc, char **argv)
     };
     struct job job = {0};
     struct arguments arguments;
-    int code = usage_parse(argc, argv, HELP, (struct option_table[]){{flags, &job}, {0}},
-                           &job.settings, &arguments);
+    int code = usage_parse_for_mount(argc, argv, HELP, (struct option_table[]){{flags, &job}, {0}},
+                                     &job.settings, &arguments);
     if (code != USAGE_OK)
         return code;
     arguments_join(&arguments);

@@ -139,7 +139,7 @@ static int prepare(struct job *job, const struct arguments *arguments, struct fa
     if (!error && job->directory && layout_covers(&job->layout, job->directory))
         job->launch.directory = job->directory;
     if (!error)
-        error = layout_mount(&job->layout, why);
+        error = layout_mount(&job->layout, mirror, why);
     if (!error)
         error = start_daemon(job, why);
     return error ? error : layout_connect(&job->layout, why);

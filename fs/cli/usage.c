@@ -1,6 +1,7 @@
 #include "cli/usage.h"
 
 #include "base/exit.h"
+#include "cli/fstab.h"
 #include "control/config.h"
 
 static int print_help(const char *help, const struct option_table *flags,
@@ -15,15 +16,18 @@ static int print_help(const char *help, const struct option_table *flags,
     return EXIT_DONE;
 }
 
-int usage_parse(int argc, char **argv, const char *help, const struct option_table *flags,
-                struct settings *settings, struct arguments *arguments)
+/* `extra`, unless NULL, is what -o takes besides the settings. */
+static int parse(int argc, char **argv, const char *help, const struct option_table *flags,
+                 const struct option_spec *extra, struct settings *settings,
+                 struct arguments *arguments)
 {
     struct settings parsed = {.mirror = mirror_default_settings()};
     uint64_t given[3] = {0};
-    const struct option_table all[] = {
+    struct option_table all[] = {
         {engine_options, &parsed.engine, &given[0]},
         {mirror_options, &parsed.mirror, &given[1]},
         {process_options, &parsed.process, &given[2]},
+        {extra},
         {0},
     };
     const struct option_table *tables = settings ? all : NULL;
@@ -31,6 +35,7 @@ int usage_parse(int argc, char **argv, const char *help, const struct option_tab
     int error = options_parse_arguments(flags, tables, argc, argv, arguments, &why);
     if (!error && arguments->help)
         return print_help(help, flags, tables);
+    all[3].specs = NULL; /* not for the file, which the other commands read too */
     if (error || (settings && config_load(parsed.process.config, tables, &why)) ||
         engine_settings_check(&parsed.engine, &why)) {
         message_error("%s", why.text);
@@ -40,4 +45,16 @@ int usage_parse(int argc, char **argv, const char *help, const struct option_tab
     if (settings)
         *settings = parsed;
     return USAGE_OK;
+}
+
+int usage_parse(int argc, char **argv, const char *help, const struct option_table *flags,
+                struct settings *settings, struct arguments *arguments)
+{
+    return parse(argc, argv, help, flags, NULL, settings, arguments);
+}
+
+int usage_parse_for_mount(int argc, char **argv, const char *help, const struct option_table *flags,
+                          struct settings *settings, struct arguments *arguments)
+{
+    return parse(argc, argv, help, flags, fstab_options, settings, arguments);
 }

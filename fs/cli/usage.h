@@ -20,3 +20,7 @@ enum {
  * Otherwise prints `help` and the options, or what is wrong, and returns the exit code. */
 int usage_parse(int argc, char **argv, const char *help, const struct option_table *flags,
                 struct settings *settings, struct arguments *arguments);
+
+/* The same, and -o also takes the options of fstab.h. */
+int usage_parse_for_mount(int argc, char **argv, const char *help, const struct option_table *flags,
+                          struct settings *settings, struct arguments *arguments);

@@ -66,12 +66,18 @@ static int run_helper(char *const words[], int channel, struct failure *why)
     return failure_set(why, -EPERM, "%.*s", (int)strcspn(said, "\n"), said);
 }
 
-static int mount_through_helper(const char *name, const char *mountpoint, const char *sharing,
-                                struct failure *why)
+static const char *sharing(const struct mirror_settings *settings)
+{
+    return settings->allow_other ? ",allow_other,default_permissions" : "";
+}
+
+static int mount_through_helper(const char *name, const char *mountpoint,
+                                const struct mirror_settings *settings, struct failure *why)
 {
     char options[2 * PATH_MAX + 128];
     int used = snprintf(options, sizeof(options),
-                        "ro,nosuid,nodev,noatime,subtype=quietfs%s,fsname=", sharing);
+                        "ro,nosuid,nodev,noatime,subtype=quietfs%s%s,fsname=", sharing(settings),
+                        settings->noexec ? ",noexec" : "");
     for (; *name && used < (int)sizeof(options) - 3; name++) {
         if (*name == ',' || *name == '\\')
             options[used++] = '\\';
@@ -91,8 +97,8 @@ static int mount_through_helper(const char *name, const char *mountpoint, const 
     return fd < 0 ? failure_set(why, fd, HELPER " handed over no descriptor") : fd;
 }
 
-static int mount_fuse(const char *name, const char *mountpoint, const char *sharing,
-                      struct failure *why)
+static int mount_fuse(const char *name, const char *mountpoint, mode_t type,
+                      const struct mirror_settings *settings, struct failure *why)
 {
     AUTO_CLOSE int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
     if (fd < 0)
@@ -101,24 +107,26 @@ static int mount_fuse(const char *name, const char *mountpoint, const char *shar
                                ? "run as root, or give this user access to it"
                                : "load the fuse module, or give the container the device");
     char options[160];
-    snprintf(options, sizeof(options), "fd=%d,rootmode=%o,user_id=%u,group_id=%u%s", fd, S_IFDIR,
-             getuid(), getgid(), sharing);
-    if (mount(name, mountpoint, MIRROR_FS_TYPE, MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOATIME,
-              options) == 0)
+    snprintf(options, sizeof(options), "fd=%d,rootmode=%o,user_id=%u,group_id=%u%s", fd, type,
+             getuid(), getgid(), sharing(settings));
+    unsigned long flags =
+        MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOATIME | (settings->noexec ? MS_NOEXEC : 0);
+    if (mount(name, mountpoint, MIRROR_FS_TYPE, flags, options) == 0)
         return take_fd(&fd);
     if (errno != EPERM)
         return failure_set(why, -errno, "%m");
-    return mount_through_helper(name, mountpoint, sharing, why);
+    return mount_through_helper(name, mountpoint, settings, why);
 }
 
-int attach_mount(const char *name, const char *mountpoint, bool allow_other,
+int attach_mount(const char *name, const char *mountpoint, const struct mirror_settings *settings,
                  struct attachment *attachment, struct failure *why)
 {
-    int fd =
-        mount_fuse(name, mountpoint, allow_other ? ",allow_other,default_permissions" : "", why);
+    struct stat beneath;
+    bool is_file = stat(mountpoint, &beneath) == 0 && !S_ISDIR(beneath.st_mode);
+    int fd = mount_fuse(name, mountpoint, is_file ? S_IFREG : S_IFDIR, settings, why);
     if (fd < 0)
         return failure_set(why, fd, "cannot mount on %s: %s", mountpoint, why->text);
-    *attachment = (struct attachment){mountpoint, device_at(mountpoint), fd};
+    *attachment = (struct attachment){mountpoint, is_file, device_at(mountpoint), fd};
     return 0;
 }
 

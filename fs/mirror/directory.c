@@ -4,13 +4,16 @@
 #include "base/cleanup.h"
 #include "mirror/handle.h"
 #include "mirror/numbering.h"
+#include "mirror/single.h"
 
 static int open_directory(struct mirror *mirror, struct node *node, struct handle **handle)
 {
     int error = entry_check_uncovered(mirror, node);
-    int fd = error ? error : place_open(mirror, node, NULL);
-    if (fd < 0)
-        return fd;
+    int fd = -1;
+    if (!error && !is_single(mirror) && (fd = place_open(mirror, node, NULL)) < 0)
+        error = fd;
+    if (error)
+        return error;
     *handle = handle_create(mirror, node, fd, NULL);
     if (!*handle)
         return -ENOMEM;
@@ -84,7 +87,9 @@ static int fill_page(struct page *page, struct handle *handle, size_t offset)
 {
     if (offset == 0 || !handle->listing.entries) {
         listing_free(&handle->listing);
-        int error = listing_read(handle->fd, SIZE_MAX, &handle->listing);
+        int error = is_single(handle->mirror)
+                        ? single_list(handle->mirror->source, &handle->listing)
+                        : listing_read(handle->fd, SIZE_MAX, &handle->listing);
         if (error)
             return error;
     }

@@ -80,7 +80,7 @@ _Noreturn static void help(int channel, const char *path)
     _exit(0);
 }
 
-int dropper_create(const char *mountpoint, struct dropper **created)
+int dropper_create(const struct attachment *attachment, struct dropper **created)
 {
     uint64_t secret[2];
     int ends[2];
@@ -93,10 +93,11 @@ int dropper_create(const char *mountpoint, struct dropper **created)
     snprintf(dropper->name, sizeof(dropper->name), ".quietfs-%016" PRIx64 "%016" PRIx64, secret[0],
              secret[1]);
     AUTO_FREE char *path = NULL;
-    if (asprintf(&path, "%s/%s", mountpoint, dropper->name) < 0 || (dropper->helper = fork()) < 0)
+    if (asprintf(&path, "%s/%s", attachment->mountpoint, dropper->name) < 0 ||
+        (dropper->helper = fork()) < 0)
         return -errno;
     if (dropper->helper == 0)
-        help(theirs, path);
+        help(theirs, attachment->is_file ? attachment->mountpoint : path);
     struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
     dropper->channel = take_fd(&ours);

@@ -2,13 +2,16 @@
  *
  * The daemon must not do that itself: the kernel would make it wait for pages that wait for the
  * daemon, and if it were killed just then it could never exit. So a helper process, which never
- * holds /dev/fuse, opens the file under a secret name and advises the pages away. */
+ * holds /dev/fuse, opens the file under a secret name (or the mountpoint, if that is the file) and
+ * advises the pages away. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
 #include <sys/types.h>
+
+#include "mirror/attach.h"
 
 struct dropper;
 struct handle;
@@ -21,7 +24,7 @@ struct drop {
 };
 
 /* Forks the helper, so call it before any thread starts. Returns 0 or -errno. */
-int dropper_create(const char *mountpoint, struct dropper **dropper);
+int dropper_create(const struct attachment *attachment, struct dropper **dropper);
 
 /* Starts the thread that talks to the helper. Returns 0 or -errno. */
 int dropper_start(struct dropper *dropper);

@@ -7,6 +7,7 @@
 #include "mirror/handle.h"
 #include "mirror/numbering.h"
 #include "mirror/readers.h"
+#include "mirror/single.h"
 
 static struct timespec to_timespec(const struct statx_timestamp *stamp)
 {
@@ -16,7 +17,7 @@ static struct timespec to_timespec(const struct statx_timestamp *stamp)
 int entry_withhold(struct mirror *mirror, const struct node *node, const char *name,
                    const char *reason)
 {
-    AUTO_FREE char *path = node_path(node, NULL, source_path(mirror->source));
+    AUTO_FREE char *path = mirror_path_of(mirror, node);
     if (!atomic_exchange(&mirror->withheld, true))
         message_error("cannot show %s%s%s: %s", path ? path : "", *name ? "/" : "", name, reason);
     return -EOVERFLOW;
@@ -98,7 +99,8 @@ int entry_find(fuse_req_t request, struct node *parent, int directory, const cha
 {
     struct mirror *mirror = mirror_of(request);
     struct statx attributes;
-    int error = source_stat(directory, name, &attributes);
+    int error = is_single(mirror) ? single_find(mirror->source, name, &attributes)
+                                  : source_stat(directory, name, &attributes);
     if (error)
         return error;
     struct sighting sighting = {
@@ -127,7 +129,7 @@ static int find_for_dropper(struct mirror *mirror, struct fuse_entry_param *entr
     struct drop *drop = dropper_pin(mirror->dropper);
     struct handle *handle = drop ? drop->handle : NULL;
     struct statx attributes;
-    int error = handle ? source_stat(handle->fd, "", &attributes) : -ENOENT;
+    int error = handle ? handle_stat(handle, &attributes) : -ENOENT;
     if (!error)
         error = translate(mirror, handle->node, "", handle->node->space, &attributes, &entry->attr);
     if (!error) {

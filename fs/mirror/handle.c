@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "mirror/single.h"
 #include "mirror/window.h"
 
 struct handle *handle_create(struct mirror *mirror, struct node *node, int fd,
@@ -43,6 +44,12 @@ void handle_let_go(struct handle *handle)
     pthread_mutex_destroy(&handle->lock);
     free(handle);
     atomic_fetch_sub(&mirror->handles, 1);
+}
+
+int handle_stat(const struct handle *handle, struct statx *attributes)
+{
+    return is_single(handle->mirror) ? source_stat_single(handle->mirror->source, attributes)
+                                     : source_stat(handle->fd, "", attributes);
 }
 
 bool handle_set_aside(struct handle *handle, uint64_t size)
@@ -95,6 +102,10 @@ int place_find(struct mirror *mirror, struct node *node, struct place *place,
                struct statx *attributes)
 {
     *place = (struct place){.fd = -1};
+    if (is_single(mirror)) {
+        place->fd = source_root(mirror->source);
+        return attributes ? single_stat(mirror->source, is_made_up(mirror, node), attributes) : 0;
+    }
     if (borrow(mirror, node, place))
         return attributes ? source_stat(place->fd, "", attributes) : 0;
     AUTO_PLACE struct place above = {.fd = -1};
@@ -117,6 +128,8 @@ void place_leave(struct place *place)
 
 int place_open(struct mirror *mirror, struct node *node, struct statx *attributes)
 {
+    if (is_single(mirror))
+        return source_open_single(mirror->source, attributes);
     AUTO_PLACE struct place place;
     int error = place_find(mirror, node, &place, attributes);
     return error ? error : source_reopen(mirror->source, place.fd);

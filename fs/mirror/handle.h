@@ -9,7 +9,7 @@ struct handle {
     /* Fixed once it is attached. */
     struct mirror *mirror;
     struct node *node;
-    int fd;
+    int fd;                /* -1 for a made-up directory */
     struct stream *stream; /* a file's; owns the descriptor */
     pid_t opener;
     bool has_window;
@@ -46,6 +46,9 @@ struct handle *handle_create(struct mirror *mirror, struct node *node, int fd,
 void handle_hold(struct handle *handle);
 void handle_let_go(struct handle *handle);
 
+/* The present attributes of an open file. Returns 0 or -errno. */
+int handle_stat(const struct handle *handle, struct statx *attributes);
+
 /* Counts the pages that fills of a file of `size` can leave against the memory budget, if there is
  * room. Called with the node's lock, once. */
 bool handle_set_aside(struct handle *handle, uint64_t size);
@@ -69,5 +72,5 @@ int place_find(struct mirror *mirror, struct node *node, struct place *place,
                struct statx *attributes);
 void place_leave(struct place *place);
 
-/* A new descriptor, open for reading, or -errno. */
+/* A new descriptor, open for reading, or -errno. Not for a made-up directory. */
 int place_open(struct mirror *mirror, struct node *node, struct statx *attributes);

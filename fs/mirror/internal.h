@@ -50,6 +50,11 @@ static inline struct node *node_of(fuse_req_t request, fuse_ino_t id)
     return id == FUSE_ROOT_ID ? mirror_of(request)->root : (struct node *)(uintptr_t)id;
 }
 
+static inline fuse_ino_t id_of(const struct node *node)
+{
+    return node->parent ? (uintptr_t)node : FUSE_ROOT_ID;
+}
+
 static inline struct handle *handle_of(const struct fuse_file_info *info)
 {
     return (struct handle *)(uintptr_t)info->fh; // NOLINT(performance-no-int-to-ptr)
@@ -116,6 +121,10 @@ void locks_release_owner(struct handle *handle, uint64_t owner);
 void locks_release_all(struct handle *handle);
 
 /* mirror.c */
+
+/* The absolute path of the node's file in the source. The caller frees it. NULL if out of memory.
+ */
+char *mirror_path_of(const struct mirror *mirror, const struct node *node);
 
 /* Says once that another file system begins at `path`, relative to the source. */
 void mirror_warn_of_nested(struct mirror *mirror, const char *path);

@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "mirror/handle.h"
+#include "mirror/single.h"
 #include "source/metadata.h"
 
 static int find(fuse_req_t request, fuse_ino_t id, struct place *place)
@@ -16,11 +17,18 @@ static int find(fuse_req_t request, fuse_ino_t id, struct place *place)
     return place_find(mirror_of(request), node_of(request, id), place, NULL);
 }
 
+static bool asks_made_up(fuse_req_t request, fuse_ino_t id)
+{
+    return is_made_up(mirror_of(request), node_of(request, id));
+}
+
 void on_readlink(fuse_req_t request, fuse_ino_t id)
 {
     char target[PATH_MAX];
     AUTO_PLACE struct place place;
     ssize_t result = find(request, id, &place);
+    if (result == 0)
+        result = source_check_access_time(mirror_of(request)->source, place.fd);
     if (result == 0)
         result = source_read_link(place.fd, target, sizeof(target));
     if (result < 0)
@@ -33,7 +41,9 @@ void on_access(fuse_req_t request, fuse_ino_t id, int mode)
 {
     AUTO_PLACE struct place place;
     int error = find(request, id, &place);
-    fuse_reply_err(request, -(error ? error : source_access(place.fd, mode)));
+    if (!error && !asks_made_up(request, id))
+        error = source_access(place.fd, mode);
+    fuse_reply_err(request, -error);
 }
 
 void on_statfs(fuse_req_t request, fuse_ino_t id)
@@ -83,7 +93,8 @@ void on_listxattr(fuse_req_t request, fuse_ino_t id, size_t size)
     AUTO_PLACE struct place place;
     ssize_t result = find(request, id, &place);
     /* Most files have none, and the kernel allocates all the room that it is offered. */
-    if (result == 0 && (result = source_list_xattrs(place.fd, NULL, 0)) > 0)
+    if (result == 0 && !asks_made_up(request, id) &&
+        (result = source_list_xattrs(place.fd, NULL, 0)) > 0)
         result = source_list_xattrs(place.fd, names, sizeof(names));
     if (result > 0 && fuse_req_ctx(request)->uid != 0)
         result = without_trusted(names, result);
@@ -108,6 +119,8 @@ void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t siz
     char value[XATTR_SIZE_MAX];
     AUTO_PLACE struct place place;
     ssize_t result = find(request, id, &place);
+    if (result == 0 && asks_made_up(request, id))
+        result = -ENODATA;
     if (result == 0)
         result =
             source_get_xattr(place.fd, name, value, size < sizeof(value) ? size : sizeof(value));
@@ -133,7 +146,7 @@ void on_ioctl(fuse_req_t request, fuse_ino_t id, unsigned command, void *argumen
     memset(&out, 0, sizeof(out));
     bool only_reads =
         command == (unsigned)FS_IOC_GETFLAGS || command == (unsigned)FS_IOC_FSGETXATTR;
-    if (!only_reads || !handle_of(info) || out_size > sizeof(out))
+    if (!only_reads || !handle_of(info) || handle_of(info)->fd < 0 || out_size > sizeof(out))
         fuse_reply_err(request, ENOTTY);
     else if (ioctl(handle_of(info)->fd, command, &out))
         fuse_reply_err(request, errno);

@@ -8,6 +8,7 @@
 #include "mirror/loop.h"
 #include "mirror/numbering.h"
 #include "mirror/readers.h"
+#include "mirror/single.h"
 #include "mirror/window.h"
 #include "source/mounts.h"
 
@@ -66,6 +67,16 @@ static double validity_within(int64_t oldest)
     return ticks > 0 ? (double)(ticks * tick - MICROSECOND) / SECOND : 0;
 }
 
+char *mirror_path_of(const struct mirror *mirror, const struct node *node)
+{
+    const char *top = source_path(mirror->source);
+    if (is_single(mirror) || !node->parent)
+        return strdup(top);
+    AUTO_FREE char *rest = node_path(node, NULL, "");
+    char *path;
+    return rest && asprintf(&path, "%s/%s", top[1] ? top : "", rest) >= 0 ? path : NULL;
+}
+
 void mirror_warn_of_nested(struct mirror *mirror, const char *path)
 {
     if (mirror->settings.one_file_system || mirror->settings.nested_have_mirrors)
@@ -115,7 +126,8 @@ static int open_session(struct mirror *mirror, struct attachment *attachment)
 static int start(struct mirror *mirror, const struct mirror_parts *parts)
 {
     struct statx root;
-    int error = source_stat(source_root(mirror->source), "", &root);
+    int error = is_single(mirror) ? single_stat(mirror->source, !parts->attachment->is_file, &root)
+                                  : source_stat(source_root(mirror->source), "", &root);
     if (error)
         return error;
     struct identity identity = source_identity(&root);
@@ -124,9 +136,10 @@ static int start(struct mirror *mirror, const struct mirror_parts *parts)
     mirror->readers = readers_create();
     if (!mirror->nodes || !mirror->numbering || !mirror->readers)
         return -ENOMEM;
+    mirror->root->size = (struct told_size){root.stx_size, root.stx_size};
     look_for_nested(mirror);
     error = dropper_start(mirror->dropper);
-    if (!error && mirror->settings.guess)
+    if (!error && mirror->settings.guess && !is_single(mirror))
         error = lookahead_create(mirror, &mirror->lookahead);
     if (!error)
         error = open_session(mirror, parts->attachment);

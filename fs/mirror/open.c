@@ -9,7 +9,7 @@
 static int open_stream(struct mirror *mirror, struct node *node, struct statx *attributes,
                        struct stream **stream)
 {
-    AUTO_FREE char *path = node_path(node, NULL, source_path(mirror->source));
+    AUTO_FREE char *path = mirror_path_of(mirror, node);
     int fd = path ? place_open(mirror, node, attributes) : -ENOMEM;
     return fd < 0 ? fd : stream_open(mirror->engine, fd, path, stream);
 }
@@ -44,8 +44,10 @@ static bool wants_window(const struct handle *handle, const struct statx *attrib
         return false;
     if (mirror->settings.reads != READS_AUTO)
         return mirror->settings.reads == READS_WINDOW;
-    return mirror->settings.guess && attributes->stx_size >= WINDOW_FILE_MIN &&
-           source_is_settled(attributes, clock_wall()) &&
+    /* A device's time stamps say nothing, but it does not shrink. */
+    bool is_steady =
+        source_is_device(mirror->source) || source_is_settled(attributes, clock_wall());
+    return mirror->settings.guess && attributes->stx_size >= WINDOW_FILE_MIN && is_steady &&
            reader_suits_window(mirror->readers, handle->opener);
 }
 
@@ -107,8 +109,10 @@ static void close_file(struct handle *handle)
     struct drop *drop;
     if (empty_now) {
         /* With nothing open no page waits for the daemon, so this cannot wait for the daemon. */
-        fuse_lowlevel_notify_inval_inode(mirror->session, (uintptr_t)node, 0, 0);
+        fuse_lowlevel_notify_inval_inode(mirror->session, id_of(node), 0, 0);
         node_lock(mirror->nodes, node);
+        if (!node->parent) /* no look-up will give this file a new node */
+            node->size.filled = node->size.padded = false;
         node->emptying = false;
         node_unlock(mirror->nodes, node);
     } else if (used_fills && (drop = malloc(sizeof(*drop)))) {
@@ -187,7 +191,7 @@ static void tally(struct handle *handle)
     struct statx now;
     if (!mirror->settings.keeps_tally || !atomic_load(&handle->begun))
         return;
-    if (source_stat(handle->fd, "", &now) == 0 && !source_is_unchanged(&handle->at_open, &now) &&
+    if (handle_stat(handle, &now) == 0 && !source_is_unchanged(&handle->at_open, &now) &&
         !atomic_exchange(&handle->tallied_change, true))
         atomic_fetch_add(&mirror->changed_files, 1);
     if (handle->has_window && mirror->settings.reads == READS_AUTO &&

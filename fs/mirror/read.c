@@ -23,7 +23,7 @@ static void report(struct handle *handle, uint64_t offset, int error)
     atomic_store(&handle->mirror->failed_reads, true);
     if (atomic_exchange(&handle->said_error, true))
         return;
-    AUTO_FREE char *path = node_path(handle->node, NULL, source_path(handle->mirror->source));
+    AUTO_FREE char *path = mirror_path_of(handle->mirror, handle->node);
     message_error("cannot read %s at byte %" PRIu64 ": %s", path ? path : handle->node->name,
                   offset, strerror(error));
 }
@@ -125,7 +125,7 @@ static void begin(struct handle *handle, off_t offset)
     pthread_mutex_lock(&handle->lock);
     bool first = !atomic_load(&handle->begun);
     if (first && handle->guessed &&
-        (source_stat(handle->fd, "", &now) || !source_is_unchanged(&handle->at_open, &now)))
+        (handle_stat(handle, &now) || !source_is_unchanged(&handle->at_open, &now)))
         stream_discard(handle->stream);
     atomic_store(&handle->begun, true);
     pthread_mutex_unlock(&handle->lock);
@@ -171,13 +171,28 @@ void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
         stream_read(handle->stream, &pending->read);
 }
 
+/* Only SEEK_DATA and SEEK_HOLE get here. Returns the offset, or -errno. */
+static off_t seek(const struct handle *handle, off_t offset, int whence)
+{
+    if (!source_is_device(handle->mirror->source)) {
+        off_t found = lseek(handle->fd, offset, whence);
+        return found < 0 ? -errno : found;
+    }
+    struct statx device;
+    int error = handle_stat(handle, &device);
+    if (error || (uint64_t)offset >= device.stx_size)
+        return error ? error : -ENXIO;
+    return whence == SEEK_DATA ? offset : (off_t)device.stx_size;
+}
+
 void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
               struct fuse_file_info *info)
 {
     (void)id;
-    off_t found = lseek(handle_of(info) ? handle_of(info)->fd : -1, offset, whence);
+    struct handle *handle = handle_of(info);
+    off_t found = handle ? seek(handle, offset, whence) : -EBADF;
     if (found < 0)
-        fuse_reply_err(request, errno);
+        fuse_reply_err(request, (int)-found);
     else
         fuse_reply_lseek(request, found);
 }

@@ -14,6 +14,7 @@ struct mirror_settings {
     int64_t attr_timeout; /* the oldest that a settled file's attributes may be */
     bool allow_other;
     bool one_file_system;
+    bool noexec;
 
     /* Not options. */
     bool guess;               /* at windows and at the next files */

@@ -20,11 +20,13 @@ struct source {
     char *path;
     int root;
     bool is_clone;
+    bool strict;
     char single_name[NAME_MAX + 1]; /* "" for a directory */
     int device;                     /* held open, so that its number cannot pass to another */
     int mounts_fd;
     struct mount_table mounts_at_open;
 
+    atomic_bool said_exposed;
     atomic_bool has_covers;
     pthread_mutex_t lock; /* guards mounts_now */
     struct mount_table mounts_now;
@@ -36,7 +38,7 @@ static bool keeps_access_times(int fd)
     return fstatvfs(fd, &mount) == 0 && (mount.f_flag & (ST_RDONLY | ST_NOATIME));
 }
 
-static int attach(struct source *source, bool strict, struct failure *why)
+static int attach(struct source *source, struct failure *why)
 {
     int tree = clone_read_only_as_anyone(source->path);
     if (tree >= 0) {
@@ -52,7 +54,7 @@ static int attach(struct source *source, bool strict, struct failure *why)
                 "read-only clone of its mount (%s); run as root, allow user namespaces, or mount "
                 "it with noatime",
                 source->path, strerror(-tree));
-    if (strict)
+    if (source->strict)
         return tree;
     message_warning("%s", why->text);
     return 0;
@@ -104,7 +106,7 @@ static int hold_if_device(struct source *source, struct failure *why)
     return 0;
 }
 
-static int prepare(struct source *source, bool strict, struct failure *why)
+static int prepare(struct source *source, struct failure *why)
 {
     source->mounts_fd = mount_table_open();
     int error = source->mounts_fd < 0
@@ -113,7 +115,7 @@ static int prepare(struct source *source, bool strict, struct failure *why)
     if (error)
         return failure_set(why, error, "cannot read /proc/self/mountinfo: %s; is /proc mounted?",
                            strerror(-error));
-    error = attach(source, strict, why);
+    error = attach(source, why);
     return error ? error : hold_if_device(source, why);
 }
 
@@ -124,10 +126,11 @@ static int create(const char *path, bool may_be_single, bool strict, struct sour
     if (!source)
         return failure_set(why, -ENOMEM, "cannot open the source %s: out of memory", path);
     source->root = source->device = source->mounts_fd = -1;
+    source->strict = strict;
     pthread_mutex_init(&source->lock, NULL);
     int error = find_root(source, path, may_be_single, why);
     if (!error)
-        error = prepare(source, strict, why);
+        error = prepare(source, why);
     if (error)
         source_close(source);
     else
@@ -228,12 +231,28 @@ bool source_is_covered(struct source *source, const char *path)
     return covered;
 }
 
+int source_check_access_time(struct source *source, int fd)
+{
+    if (!source->strict || source->is_clone || keeps_access_times(fd))
+        return 0;
+    char path[PATH_MAX] = "";
+    if (!atomic_exchange(&source->said_exposed, true))
+        message_error("cannot read %s without moving its access time, which strict forbids; run as "
+                      "root, allow user namespaces, or mount its file system with noatime",
+                      readlink(fd_path(fd).text, path, sizeof(path) - 1) > 0 ? path : source->path);
+    return -EOPNOTSUPP;
+}
+
 int source_reopen(struct source *source, int fd)
 {
     /* Without a clone O_NOATIME is the next best, and only a file's owner may ask for it. */
     int opened = open(fd_path(fd).text, O_RDONLY | O_CLOEXEC | (source->is_clone ? 0 : O_NOATIME));
-    if (opened < 0 && errno == EPERM && !source->is_clone)
+    if (opened < 0 && errno == EPERM && !source->is_clone) {
+        int error = source_check_access_time(source, fd);
+        if (error)
+            return error;
         opened = open(fd_path(fd).text, O_RDONLY | O_CLOEXEC);
+    }
     return opened < 0 ? -errno : opened;
 }
 

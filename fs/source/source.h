@@ -85,5 +85,9 @@ int source_locate(int directory, const char *path, const struct identity *expect
 int source_open_file(struct source *source, int directory, const char *path,
                      const struct identity *expected, struct statx *attributes);
 
+/* For what O_NOATIME cannot cover, as reading a symlink. Gives -EOPNOTSUPP, with a message, if the
+ * source is strict and that would move the access time of `fd`. Opening a file checks by itself. */
+int source_check_access_time(struct source *source, int fd);
+
 /* Opens for reading, with an offset and locks of its own, what `fd` refers to. */
 int source_reopen(struct source *source, int fd);

@@ -1,5 +1,6 @@
 """What `quietfs` says of itself, and how it refuses bad input."""
 
+import os
 import re
 
 import pytest
@@ -75,9 +76,9 @@ def test_wrong_usage_gets_one_line(quietfs, source, mountpoint, arguments, menti
 
 
 @pytest.mark.parametrize("role", ["source", "mountpoint"])
-@pytest.mark.parametrize("name, cause", [("missing", "no such file"), ("file", "not a directory")])
-def test_operand_that_is_no_directory_is_named(quietfs, source, mountpoint, role, name, cause):
-    (source / "file").touch()
+@pytest.mark.parametrize("name, cause", [("missing", "no such file"), ("fifo", " a directory")])
+def test_operand_of_the_wrong_kind_is_named(quietfs, source, mountpoint, role, name, cause):
+    os.mkfifo(source / "fifo")
     operands = (source / name, mountpoint) if role == "source" else (source, source / name)
     line = refusal(quietfs, *operands, status=1)
     assert str(source / name) in line and cause in line.lower()
@@ -105,6 +106,35 @@ def test_strict_refuses_a_source_whose_access_times_would_move(quietfs, source, 
     cleanup.enter_context(tmpfs(source, "strictatime"))
     line = refusal(*without("open_tree"), quietfs, source, mountpoint, "-o", "strict", status=1)
     assert "access time" in line
+
+
+@pytest.mark.parametrize("reader", [("cat", "file"), ("readlink", "-v", "link"), ("ls", ".")])
+def test_strict_refuses_what_would_move_in_a_nested_mount(mount, source, cleanup, reader):
+    cleanup.enter_context(tmpfs(source, "noatime"))
+    nested = cleanup.enter_context(tmpfs(source / "nested", "strictatime,mode=755"))
+    (nested / "file").write_text("another user's")
+    (nested / "link").symlink_to("file")
+    before = os.lstat(nested / reader[-1]).st_atime_ns
+    mirror = mount(source, "strict", prefix=without("open_tree"), user=USER)
+    result = run(*as_user(USER), *reader[:-1], mirror / "nested" / reader[-1], status=None)
+    assert result.returncode != 0 and "not supported" in result.stderr
+    assert os.lstat(nested / reader[-1]).st_atime_ns == before
+    assert any("access time" in line for line in mirror.messages())
+
+
+FSTAB_OPTIONS = ("rw,defaults,noauto,nofail,_netdev,user=alice,users,dev,suid,relatime,nodiratime,"
+                 "async,comment=x")
+
+
+@pytest.mark.parametrize("user", [None, USER])
+def test_options_of_fstab_are_taken_and_only_noexec_counts(mount, source, user):
+    mirror = mount(source, FSTAB_OPTIONS, "noexec", user=user)
+    assert {"ro", "nosuid", "nodev", "noatime", "noexec"} <= set(mount_at(mirror.path).options)
+    assert "noexec" not in mount_at(mount(source, FSTAB_OPTIONS, user=user).path).options
+
+
+def test_run_does_not_pass_over_a_user_given_as_an_option(quietfs, source):
+    assert "user" in refusal(quietfs, "run", "-o", "user=postgres", source, "--", "true", status=2)
 
 
 def test_mirror_that_would_contain_itself_is_refused(quietfs, source, cleanup):
