@@ -1,0 +1,46 @@
+/* A whole store, an object to a part, read as `verify` and `cat` read its backup "b": the manifest,
+ * the index's records in their order, the frames and the page hashes. */
+#include <fcntl.h>
+
+#include "archive/catalog.h"
+#include "archive/read/verify.h"
+#include "base/cleanup.h"
+#include "sealed_store.h"
+
+static struct engine *engine;
+
+static void stop_engine(void)
+{
+    engine_destroy(engine);
+}
+
+static int read_backup(struct parts *parts, int output)
+{
+    struct sealed_store store = store_of_parts(parts);
+    AUTO_MANIFEST struct manifest manifest = {0};
+    struct failure why = {""};
+    struct task task;
+    task_init(&task, &store.base, engine);
+    int error = catalog_load(&store.base, "b", &manifest, &why);
+    if (!error)
+        error =
+            output < 0 ? verify(&task, &manifest, 1, &why) : cat(&task, &manifest, 1, output, &why);
+    task_destroy(&task);
+    CHECK(!error || *why.text);
+    return error;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct failure why;
+    if (!engine)
+        CHECK(engine_create(&(struct engine_settings){0}, &engine, &why) == 0 &&
+              atexit(stop_engine) == 0);
+    AUTO_PARTS struct parts parts = parts_of(data, size);
+    AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    seal_backup(&parts, "a");
+    seal_backup(&parts, "b");
+    if (read_backup(&parts, -1) == 0)
+        CHECK(read_backup(&parts, nowhere) == 0);
+    return 0;
+}
