@@ -21,6 +21,12 @@ struct match {
     const char *dashes; /* "--" on a command line, "" in a list */
 };
 
+static bool is_called(const struct option_spec *spec, const char *name)
+{
+    size_t fixed = strcspn(spec->name, "*");
+    return spec->name[fixed] ? strncmp(spec->name, name, fixed) == 0 : text_equal(spec->name, name);
+}
+
 /* Finds by `letter` if there is one, else by `name`. */
 static int find(const struct option_table *tables, const char *name, char letter,
                 struct match *match, struct failure *why)
@@ -28,14 +34,15 @@ static int find(const struct option_table *tables, const char *name, char letter
     struct suggestion nearest = {.typed = name};
     for (; tables->specs; tables++) {
         for (const struct option_spec *spec = tables->specs; spec->name; spec++) {
-            if (letter ? spec->letter == letter : text_equal(spec->name, name)) {
+            if (letter ? spec->letter == letter : is_called(spec, name)) {
                 if (tables->given)
                     *tables->given |= UINT64_C(1) << (spec - tables->specs);
                 match->spec = spec;
                 match->target = tables->target;
                 return 0;
             }
-            suggestion_offer(&nearest, spec->name);
+            if (!strchr(spec->name, '*'))
+                suggestion_offer(&nearest, spec->name);
         }
     }
     if (letter)

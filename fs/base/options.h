@@ -28,7 +28,7 @@ struct option_texts {
 };
 
 struct option_spec {
-    const char *name; /* NULL ends a table */
+    const char *name; /* NULL ends a table; "x-*" stands for every name that starts with "x-" */
     enum option_type type;
     size_t offset;     /* of the field, in the table's target */
     const char *value; /* for --help: "SIZE"; for a choice, its words: "thp|hugetlb|off" */

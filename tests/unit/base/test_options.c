@@ -20,6 +20,7 @@ static const struct option_spec SPECS[] = {
     {"mode", OPTION_CHOICE, offsetof(struct target, mode), "on|off|auto"},
     {"name", OPTION_TEXT, offsetof(struct target, name), "NAME", .letter = 'n'},
     {"path", OPTION_TEXTS, offsetof(struct target, paths), "PATH"},
+    {"x-*", OPTION_IGNORED},
     {0},
 };
 
@@ -37,7 +38,7 @@ static void assert_refused(const char *text, const char *message)
 
 TEST(test_a_list_sets_each_option)
 {
-    char list[] = "force,,read_size=4k, mode=AUTO,name=a\\,b=c";
+    char list[] = "force,,x-systemd.after=a,read_size=4k, mode=AUTO,name=a\\,b=c";
     struct target target = {0};
     struct failure why;
     assert_int_equal(options_parse_list(TABLES(&target), list, &why), 0);
@@ -51,6 +52,7 @@ TEST(test_a_mistake_is_named_with_its_way_out)
 {
     assert_refused("readsize=4k", "unknown option 'readsize'; did you mean 'read_size'?");
     assert_refused("zebra", "unknown option 'zebra'; --help lists the options");
+    assert_refused("x_a", "unknown option 'x_a'; --help lists the options");
     assert_refused("read_size", "option 'read_size' needs a value: read_size=SIZE");
     assert_refused("read_size=2M", "bad value '2M' for read_size: the most is 1 MiB");
     assert_refused("read_size=1", "bad value '1' for read_size: the least is 1 KiB");
