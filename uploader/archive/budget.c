@@ -92,9 +92,10 @@ int budget_for_push(const struct push_wishes *wishes, const struct push_limits *
                          : clamp_u64(limits->cpus * 2 * MIB, PART_USUAL_SIZE, PART_MAX_SIZE),
         .parts = uploads + UPLOAD_QUEUE,
     };
-    while (push_budget_memory(budget) > limits->memory) {
+    uint64_t set_aside = round_up(limits->set_aside, POOL_SLAB);
+    while (push_budget_memory(budget) + set_aside > limits->memory) {
         if (!shrink(budget, wishes))
-            return refuse(limits->memory, push_budget_memory(budget), why);
+            return refuse(limits->memory, push_budget_memory(budget) + set_aside, why);
     }
     uint64_t largest_object = STORE_MAX_PARTS * (uint64_t)budget->part_size;
     uint64_t usual_object = PARTS_PER_OBJECT * (uint64_t)budget->part_size;

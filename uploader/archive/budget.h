@@ -23,6 +23,7 @@ struct push_limits {
     uint64_t read_size; /* of the source's drives; 0 for a pipe */
     uint64_t descriptors;
     unsigned cpus;
+    uint64_t set_aside; /* of the memory, for others */
 };
 
 struct push_budget {

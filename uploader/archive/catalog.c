@@ -148,15 +148,15 @@ static int check_size(struct store *store, const char *key, uint64_t size, uint6
 struct size_survey {
     const struct manifest *manifest;
     uint64_t *sizes[SERIES_COUNT];
-    uint64_t sums_size;
+    uint64_t single_sizes[SINGLE_COUNT];
 };
 
 static int note_size(void *context, const struct store_object *object)
 {
     struct size_survey *survey = context;
     struct parsed_key key = key_parse(object->key);
-    if (key.kind == KEY_SUMS)
-        survey->sums_size = object->size;
+    if (key.kind == KEY_SINGLE)
+        survey->single_sizes[key.single] = object->size;
     else if (key.kind == KEY_SERIES && key.number < manifest_count(survey->manifest, key.series))
         survey->sizes[key.series][key.number] = object->size;
     return 0;
@@ -187,9 +187,11 @@ static int compare_sizes(struct store *store, const struct size_survey *survey, 
                 check_listed(store, key_in_series(push, series, at).text, survey->sizes[series][at],
                              manifest_object(manifest, series, at)->size, why);
     }
-    if (!error && all)
-        error = check_listed(store, key_in_push(push, SUMS_OBJECT).text, survey->sums_size,
-                             manifest->sums.size, why);
+    for (enum single single = 0; !error && all && single < SINGLE_COUNT; single++) {
+        if (manifest->singles[single].size > 0)
+            error = check_listed(store, key_of_single(push, single).text,
+                                 survey->single_sizes[single], manifest->singles[single].size, why);
+    }
     return error;
 }
 

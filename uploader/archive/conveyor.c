@@ -135,6 +135,14 @@ void conveyor_send(struct conveyor *conveyor)
     pthread_cond_signal(&conveyor->slot_sent);
 }
 
+void conveyor_drain(struct conveyor *conveyor)
+{
+    pthread_mutex_lock(&conveyor->lock);
+    while (conveyor->released != conveyor->sent)
+        pthread_cond_wait(&conveyor->slot_released, &conveyor->lock);
+    pthread_mutex_unlock(&conveyor->lock);
+}
+
 void conveyor_stop(struct conveyor *conveyor)
 {
     if (!conveyor)

@@ -25,5 +25,8 @@ int conveyor_start(struct task *task, const struct conveyor_plan *plan, struct c
 unsigned conveyor_next(struct conveyor *conveyor);
 void conveyor_send(struct conveyor *conveyor);
 
+/* Waits until every slot that was sent is released. */
+void conveyor_drain(struct conveyor *conveyor);
+
 /* Waits until every slot that was sent is released, and frees the conveyor. Accepts NULL. */
 void conveyor_stop(struct conveyor *conveyor);

@@ -54,6 +54,22 @@ int task_reserve(struct task *task, size_t count, size_t size, struct buffers *b
     return 0;
 }
 
+void task_release(struct task *task, struct buffers buffers)
+{
+    pthread_mutex_lock(&task->lock);
+    struct reservation *taken = (struct reservation *)task->buffers.data;
+    size_t count = task->buffers.size / sizeof(*taken);
+    for (size_t at = 0; at < count; at++) {
+        if (taken[at].buffer == buffers.first) {
+            pool_give(engine_pool(task->engine), taken[at].buffer, taken[at].size);
+            taken[at] = taken[count - 1];
+            task->buffers.size -= sizeof(*taken);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&task->lock);
+}
+
 int task_fail(struct task *task, int error, const struct failure *why)
 {
     if (error) {

@@ -11,23 +11,6 @@
 
 #define FIELD(name) offsetof(struct push_options, name)
 
-static int parse_exit_codes(const char *text, void *field, struct failure *why)
-{
-    struct exit_codes *codes = field;
-    for (const char *item = text;; item++) {
-        char *end;
-        unsigned long code = strtoul(item, &end, 10);
-        if (end == item || code >= COUNT_OF(codes->accepted) || (*end && *end != ','))
-            return failure_set(why, -EINVAL,
-                               "--ok-exit takes exit codes from 0 to 255, as in 0,1; not \"%s\"",
-                               text);
-        codes->accepted[code] = true;
-        if (!*end)
-            return 0;
-        item = end;
-    }
-}
-
 static const struct option_spec option_specs[] = {
     NAME_OPTION(struct push_options, "the backup's name (default: the time, in UTC)"),
     {"exclude", OPTION_TEXTS, FIELD(excludes), "PATTERN",

@@ -41,7 +41,8 @@ int command_verify(int argc, char **argv)
     AUTO_MANIFEST struct manifest manifest = {0};
     if (session_parse(&session, &spec, &options, argc, argv) &&
         session_open_backup(&session, options.name, &manifest) &&
-        session_check(&session, verify(&session.task, &manifest, options.downloads, &session.why)))
+        session_check(&session,
+                      verify(&session.task, &manifest, options.downloads, NULL, &session.why)))
         report(&session, &manifest.summary);
     return session_end(&session);
 }

@@ -11,10 +11,10 @@ static void encode_sample(struct bytes *text)
     AUTO_MANIFEST struct manifest manifest = {
         .summary = {.push = {"b", ID}, .source = "/a \"b\"", .started = 1700000000000000001},
         .page_seed = UINT64_MAX,
-        .sums = {7, sha256_of(slice_of_text("sums"))}};
+        .singles = {{7, sha256_of(slice_of_text("sums"))}}};
     struct failure why;
     for (enum series series = 0; series < SERIES_COUNT; series++)
-        assert_int_equal(manifest_add(&manifest, series, &manifest.sums, &why), 0);
+        assert_int_equal(manifest_add(&manifest, series, manifest.singles, &why), 0);
     manifest_encode(&manifest, text);
 }
 

@@ -16,6 +16,15 @@ static const struct {
     [SERIES_PAGES] = {"index-pages-", ""},
 };
 
+const char *single_name(enum single single)
+{
+    static const char *const names[SINGLE_COUNT] = {[SINGLE_SUMS] = "SHA256SUMS",
+                                                    [SINGLE_HASHES] = "hashes.txt",
+                                                    [SINGLE_TIMELINE] = "timeline.body",
+                                                    [SINGLE_CUSTODY] = "custody.json"};
+    return names[single];
+}
+
 bool backup_name_is_valid(const char *name)
 {
     size_t length =
@@ -50,6 +59,11 @@ struct key key_in_series(const struct push_id *push, enum series series, size_t 
     return key_in_push(push, series_object_name(series, number).text);
 }
 
+struct key key_of_single(const struct push_id *push, enum single single)
+{
+    return key_in_push(push, single_name(single));
+}
+
 /* Copies the folder at the front of *key and steps over it. */
 static bool take_folder(const char **key, char *folder, size_t size)
 {
@@ -60,6 +74,15 @@ static bool take_folder(const char **key, char *folder, size_t size)
     folder[length] = '\0';
     *key += length + 1;
     return true;
+}
+
+static bool parse_single(const char *object, struct parsed_key *parsed)
+{
+    for (parsed->single = 0; parsed->single < SINGLE_COUNT; parsed->single++) {
+        if (text_equal(object, single_name(parsed->single)))
+            return true;
+    }
+    return false;
 }
 
 static bool parse_series(const char *object, struct parsed_key *parsed)
@@ -88,8 +111,8 @@ struct parsed_key key_parse(const char *key)
         return parsed;
     if (text_equal(key, LEASE_OBJECT))
         parsed.kind = KEY_LEASE;
-    else if (text_equal(key, SUMS_OBJECT))
-        parsed.kind = KEY_SUMS;
+    else if (parse_single(key, &parsed))
+        parsed.kind = KEY_SINGLE;
     else if (parse_series(key, &parsed))
         parsed.kind = KEY_SERIES;
     return parsed;

@@ -5,7 +5,6 @@
 #include <stddef.h>
 
 #define MANIFEST_OBJECT "manifest.json"
-#define SUMS_OBJECT "SHA256SUMS"
 #define LEASE_OBJECT "lease.json"
 
 enum {
@@ -28,6 +27,16 @@ enum series {
     SERIES_COUNT,
 };
 
+/* Objects that stand alone. Every backup has the first; the others are attachments, which
+ * SHA256SUMS does not list. */
+enum single {
+    SINGLE_SUMS,
+    SINGLE_HASHES,
+    SINGLE_TIMELINE,
+    SINGLE_CUSTODY,
+    SINGLE_COUNT,
+};
+
 /* For use in an argument list: key_of_manifest(name).text. */
 struct key {
     char text[256];
@@ -38,11 +47,15 @@ bool backup_name_is_valid(const char *name);
 /* "data-000007.lz4" */
 struct key series_object_name(enum series series, size_t number);
 
+/* "SHA256SUMS" */
+const char *single_name(enum single single);
+
 struct key key_of_manifest(const char *name);
 
 /* An `object` of "" gives the push's folder. */
 struct key key_in_push(const struct push_id *push, const char *object);
 struct key key_in_series(const struct push_id *push, enum series series, size_t number);
+struct key key_of_single(const struct push_id *push, enum single single);
 
 /* What a key names. */
 struct parsed_key {
@@ -50,10 +63,11 @@ struct parsed_key {
         KEY_FOREIGN, /* nothing that this program writes */
         KEY_MANIFEST,
         KEY_LEASE,
-        KEY_SUMS,
+        KEY_SINGLE,
         KEY_SERIES,
     } kind;
     struct push_id push; /* a manifest's key has no ID */
+    enum single single;
     enum series series;
     size_t number;
 };

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -75,7 +74,9 @@ int manifest_add(struct manifest *manifest, enum series series, const struct obj
 
 uint64_t manifest_stored_bytes(const struct manifest *manifest)
 {
-    uint64_t size = manifest->sums.size;
+    uint64_t size = 0;
+    for (enum single single = 0; single < SINGLE_COUNT; single++)
+        size += manifest->singles[single].size;
     for (enum series series = 0; series < SERIES_COUNT; series++) {
         for (size_t number = 0; number < manifest_count(manifest, series); number++)
             size += manifest_object(manifest, series, number)->size;
@@ -92,14 +93,19 @@ void manifest_print_sums(const struct manifest *manifest, struct bytes *out)
     }
 }
 
+static void print_value(struct bytes *out, const char *key, const json_t *value)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+    if (text)
+        bytes_print(out, "  \"%s\": %s,\n", key, text);
+    else
+        out->failed = true;
+}
+
 static void print_text(struct bytes *out, const char *key, const char *text)
 {
     json_auto_t *string = json_string(text);
-    AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-    if (quoted)
-        bytes_print(out, "  \"%s\": %s,\n", key, quoted);
-    else
-        out->failed = true;
+    print_value(out, key, string);
 }
 
 static void print_number(struct bytes *out, const char *key, uint64_t number)
@@ -124,6 +130,10 @@ void manifest_encode(const struct manifest *manifest, struct bytes *out)
     print_text(out, "id", summary->push.id);
     bytes_print(out, "  \"parent\": null,\n");
     print_text(out, "kind", backup_kind_name(summary->kind));
+    if (*summary->method)
+        print_text(out, "method", summary->method);
+    if (manifest->details)
+        print_value(out, "details", manifest->details);
     print_text(out, "host", summary->host);
     print_text(out, "source", summary->source);
     print_text(out, "started", format_time(summary->started).text);
@@ -141,7 +151,11 @@ void manifest_encode(const struct manifest *manifest, struct bytes *out)
             print_object(out, series_object_name(series, number).text,
                          manifest_object(manifest, series, number), ",");
     }
-    print_object(out, SUMS_OBJECT, &manifest->sums, "");
+    for (enum single single = SINGLE_SUMS + 1; single < SINGLE_COUNT; single++) {
+        if (manifest->singles[single].size > 0)
+            print_object(out, single_name(single), &manifest->singles[single], ",");
+    }
+    print_object(out, single_name(SINGLE_SUMS), &manifest->singles[SINGLE_SUMS], "");
     bytes_print(out, "  ],\n");
     bytes_print(out, TAIL_FORMAT, sha256_of(bytes_slice(out)).text);
 }
@@ -190,6 +204,7 @@ static bool decode_summary(const json_t *root, struct backup_summary *summary)
     return copy_text(root, "name", push->name, sizeof(push->name)) &&
            backup_name_is_valid(push->name) && copy_text(root, "id", push->id, sizeof(push->id)) &&
            hex_is_valid(push->id, PUSH_ID_DIGITS) && get_kind(root, &summary->kind) &&
+           copy_text(root, "method", summary->method, sizeof(summary->method)) &&
            copy_text(root, "host", summary->host, sizeof(summary->host)) &&
            copy_text(root, "source", summary->source, sizeof(summary->source)) &&
            parse_time(get_text(root, "started"), &summary->started) &&
@@ -209,8 +224,8 @@ static bool decode_object(const json_t *object, struct manifest *manifest)
         return false;
     struct parsed_key key =
         key_parse(key_in_push(&manifest->summary.push, get_text(object, "name")).text);
-    if (key.kind == KEY_SUMS) {
-        manifest->sums = sum;
+    if (key.kind == KEY_SINGLE) {
+        manifest->singles[key.single] = sum;
         return true;
     }
     struct failure ignored;
@@ -231,7 +246,7 @@ static bool decode_layout(const json_t *root, struct manifest *manifest)
     return hex_is_valid(seed, SEED_DIGITS) &&
            get_number(root, "stream_size", &manifest->stream_size) &&
            get_number(root, "frame_size", &manifest->frame_size) &&
-           manifest->frame_size <= FRAME_MAX_SIZE && manifest->sums.size > 0 &&
+           manifest->frame_size <= FRAME_MAX_SIZE && manifest->singles[SINGLE_SUMS].size > 0 &&
            manifest_count(manifest, SERIES_DATA) > 0 && manifest_count(manifest, SERIES_INDEX) > 0;
 }
 
@@ -248,6 +263,7 @@ int manifest_decode(struct slice text, struct manifest *manifest, struct failure
     if (format != FORMAT_VERSION || json_is_object(json_object_get(root, "parent")))
         return failure_set(why, -EPROTONOSUPPORT,
                            "was written by a later release; upgrade quietfs-s3");
+    manifest->details = json_incref(json_object_get(root, "details"));
     if (decode_summary(root, &manifest->summary) && decode_layout(root, manifest))
         return 0;
     manifest_free(manifest);
@@ -258,4 +274,6 @@ void manifest_free(struct manifest *manifest)
 {
     for (enum series series = 0; series < SERIES_COUNT; series++)
         bytes_free(&manifest->series[series]);
+    json_decref(manifest->details);
+    manifest->details = NULL;
 }

@@ -1,6 +1,7 @@
 /* The object that makes a backup exist, to and from JSON. Pure. */
 #pragma once
 
+#include <jansson.h>
 #include <limits.h>
 #include <stdint.h>
 
@@ -23,6 +24,7 @@ enum backup_kind {
 struct backup_summary {
     struct push_id push;
     enum backup_kind kind;
+    char method[16];       /* "postgres", "evidence", or "" for a plain copy */
     char host[256];        /* as message_escape gives it, so valid UTF-8 */
     char source[PATH_MAX]; /* likewise */
     int64_t started;       /* nanoseconds since 1970 */
@@ -45,8 +47,9 @@ struct manifest {
     uint64_t stream_size;
     uint64_t frame_size; /* no frame holds more */
     uint64_t page_seed;
-    struct bytes series[SERIES_COUNT]; /* arrays of struct object_sum */
-    struct object_sum sums;            /* of SHA256SUMS */
+    struct bytes series[SERIES_COUNT];       /* arrays of struct object_sum */
+    struct object_sum singles[SINGLE_COUNT]; /* a size of 0 for those that it lacks */
+    json_t *details;                         /* an object that belongs to the method, or NULL */
 };
 
 size_t manifest_count(const struct manifest *manifest, enum series series);

@@ -63,6 +63,9 @@ static int abort_uploads(struct pruner *pruner, const struct push_id *push)
         error = store_list_unfinished(pruner->store, key_in_series(push, SERIES_DATA, number).text,
                                       abort_upload, pruner, pruner->why);
     }
+    for (enum single single = SINGLE_SUMS + 1; !error && single < SINGLE_COUNT; single++)
+        error = store_list_unfinished(pruner->store, key_of_single(push, single).text, abort_upload,
+                                      pruner, pruner->why);
     return error;
 }
 

@@ -41,12 +41,25 @@ struct pass {
     entry_step *step;
 };
 
+static bool is_left_out(const struct pull *pull, const char *path)
+{
+    const struct pull_options *options = pull->options;
+    return options->leaves_out && options->leaves_out(options->context, path);
+}
+
+/* Where a path of the backup lies in the destination. */
+static const char *local_path(const struct pull *pull, const char *path)
+{
+    return pull->options->strips_path ? selection_strip(&pull->selection, path) : path;
+}
+
 static int visit_record(void *context, const struct record *record, struct failure *why)
 {
     const struct pass *pass = context;
     int error = task_check(pass->pull->task, why);
-    return error || record->type != RECORD_ENTRY ? error
-                                                 : pass->step(pass->pull, &record->entry, why);
+    if (error || record->type != RECORD_ENTRY || is_left_out(pass->pull, record->entry.path))
+        return error;
+    return pass->step(pass->pull, &record->entry, why);
 }
 
 static int for_each_entry(struct pull *pull, entry_step *step, struct failure *why)
@@ -117,22 +130,24 @@ static bool was_found_in_place(const struct pull *pull, const char *path)
     return table_find(&pull->found_in_place, slice_of_text(path)) != NULL;
 }
 
-static int make_directory(struct pull *pull, const char *path, struct failure *why)
+static int make_directory(struct pull *pull, const char *stored, struct failure *why)
 {
+    const char *path = local_path(pull, stored);
     struct destination *destination = &pull->destination;
     int existed = *path ? destination_make_directory(destination, &own_writer(pull)->parent, path)
                         : !destination->was_made;
     if (existed < 0)
         return destination_failure(destination, existed, "make", path, why);
-    if (!existed || selection_includes(&pull->selection, path) || was_found_in_place(pull, path))
+    if (!existed || selection_includes(&pull->selection, stored) || was_found_in_place(pull, path))
         return 0;
     return table_add(&pull->found_in_place, slice_of_text(path), 0) ? 0 : out_of_memory(why);
 }
 
 static bool wants_directory(const struct pull *pull, const struct entry *entry)
 {
-    return S_ISDIR(entry->mode) && (selection_includes(&pull->selection, entry->path) ||
-                                    selection_leads_to(&pull->selection, entry->path));
+    return S_ISDIR(entry->mode) &&
+           (selection_includes(&pull->selection, entry->path) ||
+            (!pull->options->strips_path && selection_leads_to(&pull->selection, entry->path)));
 }
 
 /* Before any file, since one that stands in for a hard link may belong in a later directory. */
@@ -146,10 +161,9 @@ static int take_entry(void *context, const struct entry *stored, void **file, st
     struct pull *pull = context;
     struct entry entry = *stored;
     entry.path = selection_place(&pull->selection, stored->path);
-    if (!entry.path || entry.hard_link || S_ISDIR(entry.mode))
+    if (!entry.path || entry.hard_link || S_ISDIR(entry.mode) || is_left_out(pull, stored->path))
         return 0;
-    if (pull->file_name)
-        entry.path = pull->file_name;
+    entry.path = pull->file_name ? pull->file_name : local_path(pull, entry.path);
     if (!S_ISREG(entry.mode))
         return restore_special(&pull->destination, &own_writer(pull)->parent, &entry, why);
     struct output_file *output = output_file_create(&pull->destination, &entry);
@@ -167,7 +181,7 @@ static int take_entry(void *context, const struct entry *stored, void **file, st
 static void take_note(void *context, const struct note *note)
 {
     struct pull *pull = context;
-    if (selection_place(&pull->selection, note->path))
+    if (selection_place(&pull->selection, note->path) && !is_left_out(pull, note->path))
         pull->result->incomplete += note_report(note);
 }
 
@@ -197,20 +211,25 @@ static int make_hard_link(struct pull *pull, const struct entry *stored, struct 
     entry.target = selection_place(&pull->selection, stored->target);
     if (text_equal(entry.target, entry.path))
         return 0;
+    entry.path = local_path(pull, entry.path);
+    entry.target = local_path(pull, entry.target);
     return restore_hard_link(&pull->destination, &own_writer(pull)->parent, &entry, why);
 }
 
-static int finish_directory(struct pull *pull, const struct entry *entry, struct failure *why)
+static int finish_directory(struct pull *pull, const struct entry *stored, struct failure *why)
 {
-    if (!wants_directory(pull, entry) || was_found_in_place(pull, entry->path))
+    if (!wants_directory(pull, stored) || was_found_in_place(pull, stored->path))
         return 0;
-    return directory_stack_push(&pull->directories, entry, why);
+    struct entry entry = *stored;
+    entry.path = local_path(pull, stored->path);
+    return directory_stack_push(&pull->directories, &entry, why);
 }
 
 static int write_entries(struct pull *pull, struct failure *why)
 {
     struct fetch_client client = {.context = pull,
-                                  .every_frame = pull->options->path_count == 0,
+                                  .every_frame =
+                                      pull->options->path_count == 0 && !pull->options->leaves_out,
                                   .take_entry = take_entry,
                                   .take_note = take_note,
                                   .take_frame = take_frame,
@@ -264,12 +283,13 @@ int pull(struct task *task, const struct manifest *manifest, const struct pull_o
     if (!error && !options->no_space_check)
         error = destination_check_space(&pull.destination, pull.space,
                                         result->entries - pull.hard_links, why);
-    if (!error)
+    bool writes = !options->only_checks;
+    if (!error && writes)
         error = restore(&pull, why);
-    if (!error && options->path_count == 0)
+    if (!error && writes && options->path_count == 0)
         error = verify_spare_objects(task->store, manifest, why);
     result->incomplete += pull.destination.incomplete;
-    destination_close(&pull.destination, error != 0);
+    destination_close(&pull.destination, error || !writes);
     selection_free(&pull.selection);
     table_free(&pull.found_in_place);
     return error;

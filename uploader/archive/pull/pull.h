@@ -13,6 +13,12 @@ struct pull_options {
     bool overwrite;
     bool no_space_check;
     uint64_t downloads; /* 0 for one per CPU */
+
+    /* For a restore that is made of several pulls. */
+    bool strips_path; /* the one named path is a directory, and becomes the destination itself */
+    bool (*leaves_out)(void *context, const char *path); /* or NULL; asked of every entry */
+    void *context;
+    bool only_checks; /* the backup's objects, the destination and its space; writes nothing */
 };
 
 struct pull_result {

@@ -26,8 +26,10 @@ static void *add_up(void *argument)
     struct estimate *estimate = argument;
     struct walk_visitor visitor = {
         .context = estimate, .attributes_only = true, .visit = add_size, .note = ignore_note};
+    struct walk_rules rules = *estimate->rules;
+    rules.filter.judge = NULL; /* it belongs to the real walk's thread */
     struct failure ignored;
-    if (walk(estimate->source, estimate->rules, &visitor, &ignored) == 0)
+    if (walk(estimate->source, &rules, &visitor, &ignored) == 0)
         estimate->task->total = estimate->bytes;
     return NULL;
 }

@@ -41,14 +41,15 @@ size_t frame_room(const struct frame *frame, size_t alignment)
     return round_down(frame->capacity - start, alignment);
 }
 
-void frame_add_filled(struct frame *frame, size_t size, bool is_data)
+void frame_add_filled(struct frame *frame, size_t size, bool is_data, bool ends_file)
 {
     struct piece *last = frame->piece_count ? &frame->pieces[frame->piece_count - 1] : NULL;
-    if (last && !last->file && last->is_data == is_data)
-        last->size += size;
-    else
-        frame->pieces[frame->piece_count++] =
-            (struct piece){.data = frame->input + frame->used, .size = size, .is_data = is_data};
+    if (!last || last->file || last->ends_file || last->is_data != is_data) {
+        last = &frame->pieces[frame->piece_count++];
+        *last = (struct piece){.data = frame->input + frame->used, .is_data = is_data};
+    }
+    last->size += size;
+    last->ends_file = ends_file;
     frame->used += size;
     frame->size += size;
 }
@@ -104,20 +105,24 @@ static void await_reads(struct frame *frame)
     }
 }
 
-static void settle_read(struct piece *piece)
+void frame_await_reads(struct frame *frame)
 {
-    size_t got = piece->read.result < 0 ? 0 : min_u64(piece->read.result, piece->size);
-    memset(piece->data + got, 0, piece->size - got);
-    open_file_count_read(piece->file, piece->size, piece->read.result);
+    await_reads(frame);
+    for (unsigned at = 0; at < frame->piece_count; at++) {
+        const struct piece *piece = &frame->pieces[at];
+        if (piece->file) {
+            size_t got = piece->read.result < 0 ? 0 : min_u64(piece->read.result, piece->size);
+            memset(piece->data + got, 0, piece->size - got);
+        }
+    }
 }
 
 int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed)
 {
-    await_reads(frame);
     struct piece *end = frame->pieces + frame->piece_count;
     for (struct piece *piece = frame->pieces; piece < end; piece++) {
         if (piece->file)
-            settle_read(piece);
+            open_file_count_read(piece->file, piece->size, piece->read.result);
     }
     codec_begin(codec, frame->output, codec_bound(frame->capacity));
     /* A block at a time, so that hashing leaves it in the CPU's cache for the compressor. */

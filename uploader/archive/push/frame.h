@@ -20,6 +20,7 @@ struct piece {
     bool is_data;           /* it starts on a page of a file or a pipe; else it is tar's own */
     struct open_file *file; /* whose read this is, if any; the piece holds a reference */
     bool ends_file;
+    uint64_t finding; /* a plan's, from `inspect` to `take_pieces` */
     struct transfer read;
 };
 
@@ -55,14 +56,17 @@ void frame_destroy(struct frame *frame);
 /* How much one more piece may hold, if it starts at a multiple of `alignment` in the buffer. */
 size_t frame_room(const struct frame *frame, size_t alignment);
 
-/* Makes the next `size` bytes of the input, which the caller has filled, part of the stream. */
-void frame_add_filled(struct frame *frame, size_t size, bool is_data);
+/* Makes the next `size` bytes of the input, which the caller has filled, part of the stream. Data
+ * that follows data continues its last page, unless that one `ends_file`. */
+void frame_add_filled(struct frame *frame, size_t size, bool is_data, bool ends_file);
 
 /* Starts to read `size` bytes of `file` into the frame. */
 void frame_add_read(struct frame *frame, struct open_file *file, uint64_t offset, size_t size);
 
-/* Waits for the reads, putting zeros for what they failed to give; then hashes and compresses.
- * Returns 0 or -ENOMEM. */
+/* Waits for the reads, and puts zeros for what they failed to give. */
+void frame_await_reads(struct frame *frame);
+
+/* After that: closes the files that are done, hashes and compresses. Returns 0 or -ENOMEM. */
 int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed);
 
 /* Waits for any reads, lets go of the files, and leaves the frame empty. */

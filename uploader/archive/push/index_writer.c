@@ -61,8 +61,8 @@ static int store_sums(struct index_writer *writer, struct failure *why)
     manifest_print_sums(manifest, &text);
     if (text.failed)
         return out_of_memory(why);
-    manifest->sums = (struct object_sum){text.size, sha256_of(bytes_slice(&text))};
-    return store_put(writer->store, key_in_push(&manifest->summary.push, SUMS_OBJECT).text,
+    manifest->singles[SINGLE_SUMS] = (struct object_sum){text.size, sha256_of(bytes_slice(&text))};
+    return store_put(writer->store, key_of_single(&manifest->summary.push, SINGLE_SUMS).text,
                      text.data, text.size, STORE_REPLACE, why);
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "archive/push/plan.h"
 #include "base/cleanup.h"
 #include "source/source.h"
 
@@ -67,6 +68,8 @@ void open_file_release(struct open_file *file)
 {
     if (file && atomic_fetch_sub(&file->references, 1) == 1) {
         close_file(file);
+        if (file->mark && file->plan->release_mark)
+            file->plan->release_mark(file->plan->context, file->mark);
         free(file);
     }
 }

@@ -13,6 +13,8 @@ struct open_file {
     int fd;
     struct statx before;
     uint64_t data_end; /* of the last extent */
+    const struct push_plan *plan;
+    void *mark; /* the plan's, or NULL */
 
     atomic_uint references;
     atomic_uint_fast64_t unread;

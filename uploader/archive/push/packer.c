@@ -37,6 +37,9 @@ struct packer {
 static int take_note(struct packer *packer, const struct note *note, struct bytes *records,
                      struct failure *why)
 {
+    const struct push_plan *plan = packer->settings.plan;
+    if (plan->take_note && plan->take_note(plan->context, note))
+        return 0;
     const char *root = packer->settings.root;
     const char *slash = *note->path && root[1] ? "/" : "";
     if (note->kind != NOTE_UNREADABLE) {
@@ -46,10 +49,10 @@ static int take_note(struct packer *packer, const struct note *note, struct byte
         message_warning("cannot read %s%s%s: %s", root, slash, note->path, note->reason);
         packer->unreadable++;
     } else {
-        return failure_set(why, -EIO,
-                           "cannot read %s%s%s: %s; --keep-going backs up the rest, or leave it "
-                           "out with --exclude",
-                           root, slash, note->path, note->reason);
+        return failure_set(
+            why, -EIO, "cannot read %s%s%s: %s%s", root, slash, note->path, note->reason,
+            plan->lay_out ? ""
+                          : "; --keep-going backs up the rest, or leave it out with --exclude");
     }
     record_encode(&(struct record){.type = RECORD_NOTE, .note = *note}, records);
     return 0;
@@ -67,9 +70,15 @@ static int note_outcome(struct packer *packer, const struct open_file *file, str
 static int compress_frame(void *context, unsigned slot, unsigned worker, struct failure *why)
 {
     struct packer *packer = context;
-    int error =
-        frame_compress(&packer->frames[slot], &packer->codecs[worker], packer->manifest->page_seed);
-    return error ? out_of_memory(why) : 0;
+    const struct push_plan *plan = packer->settings.plan;
+    struct frame *frame = &packer->frames[slot];
+    frame_await_reads(frame);
+    int error = task_check(packer->task, why);
+    if (!error && plan->inspect)
+        error = plan->inspect(plan->context, frame->pieces, frame->piece_count, why);
+    if (!error && frame_compress(frame, &packer->codecs[worker], packer->manifest->page_seed))
+        return out_of_memory(why);
+    return error;
 }
 
 static int store_frame(void *context, unsigned slot, struct failure *why)
@@ -88,6 +97,9 @@ static int store_frame(void *context, unsigned slot, struct failure *why)
             (piece->ends_file || (piece->file->error && !packer->settings.keep_going)))
             error = note_outcome(packer, piece->file, &frame->records, why);
     }
+    const struct push_plan *plan = packer->settings.plan;
+    if (!error && plan->take_pieces)
+        error = plan->take_pieces(plan->context, frame->pieces, frame->piece_count, why);
     if (!error)
         error = index_writer_add(&packer->index, SERIES_INDEX, &frame->records, why);
     return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->page_hashes, why);
@@ -182,7 +194,7 @@ uint8_t *packer_room(struct packer *packer, size_t *size)
 
 void packer_add_filled(struct packer *packer, size_t size)
 {
-    frame_add_filled(packer->frame, size, true);
+    frame_add_filled(packer->frame, size, true, false);
     packer->position += size;
     packer->manifest->summary.bytes += size;
 }
@@ -195,7 +207,7 @@ static void add_text(struct packer *packer, struct slice text)
         uint8_t *end = packer_room(packer, &room);
         struct slice piece = slice_take(&text, min_u64(text.size, room));
         memcpy(end, piece.data, piece.size);
-        frame_add_filled(packer->frame, piece.size, false);
+        frame_add_filled(packer->frame, piece.size, false, false);
     }
 }
 
@@ -246,6 +258,42 @@ static void add_data(struct packer *packer, const struct entry *entry, struct op
         add_extent(packer, file, extent, read_size);
 }
 
+static int add_generated(struct packer *packer, uint64_t rest, const struct origin *origin,
+                         struct failure *why)
+{
+    packer->position += rest;
+    packer->manifest->summary.bytes += rest;
+    int error = 0;
+    while (!error && rest > 0) {
+        if (frame_room(packer->frame, 1) < PAGE_BYTES)
+            next_frame(packer);
+        struct frame *frame = packer->frame;
+        size_t size = min_u64(rest, round_down(frame_room(frame, 1), PAGE_BYTES));
+        error = origin->generate(origin->context, frame->input + frame->used, size, why);
+        rest -= size;
+        if (!task_fail(packer->task, error, why))
+            frame_add_filled(frame, size, true, rest == 0);
+        error = task_check(packer->task, why);
+    }
+    return error;
+}
+
+static int show_entry(const struct push_plan *plan, const struct entry *entry,
+                      const struct origin *origin, struct failure *why)
+{
+    if (!plan->take_entry || !origin->attributes)
+        return 0;
+    void *mark = NULL;
+    int error = plan->take_entry(plan->context, entry, origin->attributes, &mark, why);
+    if (origin->file) {
+        origin->file->plan = plan;
+        origin->file->mark = mark;
+    } else if (mark && plan->release_mark) {
+        plan->release_mark(plan->context, mark);
+    }
+    return error;
+}
+
 static void leave_crowded_frame(struct packer *packer)
 {
     if (packer->frame->file_count >= packer->settings.budget.files_per_frame ||
@@ -254,15 +302,32 @@ static void leave_crowded_frame(struct packer *packer)
 }
 
 int packer_add_entry(struct packer *packer, struct entry *entry, struct slice header,
-                     struct open_file *file, struct failure *why)
+                     const struct origin *origin, struct failure *why)
 {
+    int error = show_entry(packer->settings.plan, entry, origin, why);
+    if (error)
+        return error;
     leave_crowded_frame(packer);
     entry->data_offset = packer->position + header.size;
     record_encode(&(struct record){.type = RECORD_ENTRY, .entry = *entry}, &packer->frame->records);
     packer->manifest->summary.entries++;
     add_text(packer, header);
-    if (file)
-        add_data(packer, entry, file);
+    if (origin->generate)
+        return add_generated(packer, entry->size, origin, why);
+    if (origin->file)
+        add_data(packer, entry, origin->file);
+    return task_check(packer->task, why);
+}
+
+const struct push_plan *packer_plan(const struct packer *packer)
+{
+    return packer->settings.plan;
+}
+
+int packer_drain(struct packer *packer, struct failure *why)
+{
+    next_frame(packer);
+    conveyor_drain(packer->conveyor);
     return task_check(packer->task, why);
 }
 

@@ -8,12 +8,14 @@
 #include "archive/format/manifest.h"
 #include "archive/format/record.h"
 #include "archive/push/open_file.h"
+#include "archive/push/plan.h"
 #include "archive/task.h"
 
 struct packer_settings {
     struct push_budget budget;
     bool keep_going;  /* an unreadable file is noted; otherwise it fails the task */
     const char *root; /* what paths are beneath, for messages */
+    const struct push_plan *plan;
 };
 
 struct packer;
@@ -22,10 +24,26 @@ struct packer;
 int packer_start(struct task *task, const struct packer_settings *settings,
                  struct manifest *manifest, struct packer **packer, struct failure *why);
 
-/* Adds an entry to the index, and `header` and then the entry's data to the stream. `file` is NULL
- * if it has no data. Sets entry->data_offset. */
+/* Gives the next `size` bytes of a generated file. */
+typedef int data_generator(void *context, uint8_t *data, size_t size, struct failure *why);
+
+/* Where an entry comes from: a source, or a generator. */
+struct origin {
+    const struct statx *attributes;
+    struct open_file *file; /* NULL if it has no data */
+    data_generator *generate;
+    void *context;
+};
+
+/* Adds an entry to the index, and `header` and then the entry's data to the stream. Sets
+ * entry->data_offset. */
 int packer_add_entry(struct packer *packer, struct entry *entry, struct slice header,
-                     struct open_file *file, struct failure *why);
+                     const struct origin *origin, struct failure *why);
+
+const struct push_plan *packer_plan(const struct packer *packer);
+
+/* Waits until all that was added has been read, and has passed the plan. */
+int packer_drain(struct packer *packer, struct failure *why);
 
 /* Adds at most PAX_END_SIZE zeros to the stream. */
 int packer_add_zeros(struct packer *packer, size_t size, struct failure *why);

@@ -1,15 +1,12 @@
 /* Lays out a stream that comes from a descriptor or a command. */
 #pragma once
 
+#include "archive/command.h"
 #include "archive/push/packer.h"
 
 /* All that `fd` gives until its end. `name` is for messages. */
 int pack_descriptor(struct task *task, struct packer *packer, int fd, const char *name,
                     struct failure *why);
-
-struct exit_codes {
-    bool accepted[256];
-};
 
 /* Runs `command` and takes its standard output. Fails unless it exits with an accepted code.
  * If the task fails first, the command is ended. */

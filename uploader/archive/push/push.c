@@ -71,6 +71,7 @@ static int divide_memory(struct push *push, struct failure *why)
     struct task *task = push->task;
     struct source *source = push->input->source;
     struct push_limits limits = {.memory = pool_budget(engine_pool(task->engine)),
+                                 .set_aside = push->options->plan.memory,
                                  .descriptors = task->descriptors,
                                  .cpus = task->cpus};
     if (source) {
@@ -79,6 +80,7 @@ static int divide_memory(struct push *push, struct failure *why)
         limits.cpus = tuning->readers;
         push->settings.root = source_path(source);
     }
+    push->settings.plan = &push->options->plan;
     push->settings.keep_going = push->options->keep_going;
     return budget_for_push(&push->options->wishes, &limits, &push->settings.budget, why);
 }
@@ -101,18 +103,24 @@ static int check_name_is_free(const struct push *push, struct failure *why)
 
 static int lay_out_tree(const struct push *push, struct packer *packer, struct failure *why)
 {
+    const struct push_options *options = push->options;
     struct stat store;
-    struct walk_rules rules = {.excludes = push->options->excludes,
-                               .one_file_system = push->options->one_file_system,
+    struct walk_rules rules = {.filter = options->filter,
+                               .excludes = options->excludes,
+                               .one_file_system = options->one_file_system,
                                .store =
                                    store_is_directory(push->task->store, &store) ? &store : NULL};
+    struct tree_packer *tree = tree_packer_create(push->task, packer, rules.store);
+    if (!tree)
+        return out_of_memory(why);
     struct estimate estimate = {.task = push->task, .source = push->input->source, .rules = &rules};
-    if (push->options->estimate)
+    if (options->estimate)
         estimate_start(&estimate);
-    int error = pack_tree(push->task, packer, push->input->source, &rules, why);
+    int error = options->plan.lay_out ? options->plan.lay_out(options->plan.context, tree, why)
+                                      : tree_add_source(tree, push->input->source, &rules, why);
     estimate_stop(&estimate);
     push->task->total = push->manifest.summary.bytes;
-    return error;
+    return tree_packer_end(tree, error, why);
 }
 
 static int lay_out(const struct push *push, struct packer *packer, struct failure *why)
@@ -145,12 +153,18 @@ static void store_objects(struct push *push)
 {
     struct failure why;
     struct packer *packer;
-    int error = packer_start(push->task, &push->settings, &push->manifest, &packer, &why);
+    const struct push_plan *plan = &push->options->plan;
+    int error =
+        plan->begin ? plan->begin(plan->context, &push->manifest, &push->settings.budget, &why) : 0;
+    if (!error)
+        error = packer_start(push->task, &push->settings, &push->manifest, &packer, &why);
     if (!error) {
         error = lay_out(push, packer, &why);
         task_fail(push->task, error ? error : refuse_emptiness(push, &why), &why);
         error = packer_end(packer, &why);
     }
+    if (!error && plan->end)
+        error = plan->end(plan->context, &push->manifest, &why);
     if (!error)
         error = catalog_check_sizes(push->task->store, &push->manifest, true, &why);
     task_fail(push->task, error, &why);
@@ -204,8 +218,11 @@ static int delete_objects(const struct push *push, struct failure *why)
     const struct manifest *manifest = &push->manifest;
     const struct push_id *id = &manifest->summary.push;
     struct store *store = push->task->store;
-    int error =
-        manifest->sums.size ? store_delete(store, key_in_push(id, SUMS_OBJECT).text, why) : 0;
+    int error = 0;
+    for (enum single single = 0; !error && single < SINGLE_COUNT; single++) {
+        if (manifest->singles[single].size > 0)
+            error = store_delete(store, key_of_single(id, single).text, why);
+    }
     for (enum series series = 0; series < SERIES_COUNT; series++) {
         for (size_t at = manifest_count(manifest, series); !error && at-- > 0;)
             error = store_delete(store, key_in_series(id, series, at).text, why);

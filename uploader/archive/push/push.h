@@ -4,6 +4,7 @@
 #include "archive/budget.h"
 #include "archive/push/input.h"
 #include "archive/push/pipe.h"
+#include "archive/push/walker.h"
 #include "archive/task.h"
 #include "base/options.h"
 
@@ -17,6 +18,8 @@ struct push_options {
     bool estimate; /* also walk ahead, to learn the task's total */
     struct exit_codes exit_codes;
     struct push_wishes wishes;
+    struct walk_filter filter;
+    struct push_plan plan;
 };
 
 /* After a 0 the backup exists, and `summary` describes it. After an error there is none, unless

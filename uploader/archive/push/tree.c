@@ -16,20 +16,22 @@ struct link_target {
 struct tree_packer {
     struct task *task;
     struct packer *packer;
+    const struct stat *store;
     struct table link_targets; /* by identity */
     struct bytes header;
     struct capture capture;
 };
 
-static bool has_other_names(const struct statx *attributes)
+static bool has_other_names(const struct tree_packer *tree, const struct statx *attributes)
 {
-    return attributes->stx_nlink > 1 && !S_ISDIR(attributes->stx_mode);
+    return attributes->stx_nlink > 1 && !S_ISDIR(attributes->stx_mode) &&
+           !packer_plan(tree->packer)->splits_hard_links;
 }
 
 static struct link_target *find_target(struct tree_packer *tree, const struct statx *attributes)
 {
     struct identity identity = source_identity(attributes);
-    if (!has_other_names(attributes))
+    if (!has_other_names(tree, attributes))
         return NULL;
     return table_find(&tree->link_targets, slice_of(&identity, sizeof(identity)));
 }
@@ -48,7 +50,7 @@ static int remember_target(struct tree_packer *tree, const struct walk_item *ite
     return 0;
 }
 
-static int add_member(struct tree_packer *tree, struct entry *entry, struct open_file *file,
+static int add_member(struct tree_packer *tree, struct entry *entry, const struct origin *origin,
                       struct failure *why)
 {
     tree->header.size = 0;
@@ -56,16 +58,16 @@ static int add_member(struct tree_packer *tree, struct entry *entry, struct open
     if (tree->header.failed)
         return out_of_memory(why);
     uint64_t size = entry_data_size(entry);
-    int error = packer_add_entry(tree->packer, entry, bytes_slice(&tree->header), file, why);
+    int error = packer_add_entry(tree->packer, entry, bytes_slice(&tree->header), origin, why);
     return error ? error : packer_add_zeros(tree->packer, round_up(size, PAX_BLOCK) - size, why);
 }
 
-static int add_hard_link(struct tree_packer *tree, struct entry *entry, struct link_target *target,
-                         struct failure *why)
+static int add_hard_link(struct tree_packer *tree, struct entry *entry, const struct origin *origin,
+                         struct link_target *target, struct failure *why)
 {
     entry->hard_link = true;
     entry->target = target->path;
-    int error = add_member(tree, entry, NULL, why);
+    int error = add_member(tree, entry, origin, why);
     if (--target->names_left == 0)
         table_remove(&tree->link_targets, target);
     return error;
@@ -98,31 +100,34 @@ static int add_item(void *context, struct walk_item *item, struct failure *why)
     struct tree_packer *tree = context;
     struct entry entry = entry_from_stat(item->path, &item->attributes);
     struct link_target *target = find_target(tree, &item->attributes);
+    struct origin origin = {.attributes = &item->attributes};
     if (target)
-        return add_hard_link(tree, &entry, target, why);
+        return add_hard_link(tree, &entry, &origin, target, why);
 
-    struct open_file *file = NULL;
     int error = capture_entry(&tree->capture, item->fd, &item->attributes, &entry);
     if (!error)
-        error = open_data(tree, item, &entry, &file);
+        error = open_data(tree, item, &entry, &origin.file);
     if (error) {
         error = add_note(tree, &(struct note){NOTE_UNREADABLE, item->path, strerror(-error)}, why);
         if (error || !S_ISDIR(entry.mode)) /* what a directory holds still needs it */
             return error;
     }
-    error = add_member(tree, &entry, file, why);
-    if (!error && !file && entry.size > 0)
+    error = add_member(tree, &entry, &origin, why);
+    if (!error && !origin.file && entry.size > 0)
         error = check_file_without_data(tree, item, why);
-    open_file_release(file);
-    return !error && has_other_names(&item->attributes) ? remember_target(tree, item, why) : error;
+    open_file_release(origin.file);
+    return !error && has_other_names(tree, &item->attributes) ? remember_target(tree, item, why)
+                                                              : error;
 }
 
-static struct tree_packer *tree_packer_create(struct task *task, struct packer *packer)
+struct tree_packer *tree_packer_create(struct task *task, struct packer *packer,
+                                       const struct stat *store)
 {
     struct tree_packer *tree = calloc(1, sizeof(*tree));
     if (tree) {
         tree->task = task;
         tree->packer = packer;
+        tree->store = store;
     }
     return tree;
 }
@@ -135,22 +140,53 @@ static void tree_packer_free(struct tree_packer *tree)
     free(tree);
 }
 
-int pack_tree(struct task *task, struct packer *packer, struct source *source,
-              const struct walk_rules *rules, struct failure *why)
+int tree_packer_end(struct tree_packer *tree, int error, struct failure *why)
 {
-    struct tree_packer *tree = tree_packer_create(task, packer);
-    if (!tree)
-        return out_of_memory(why);
-    struct walk_visitor visitor = {.context = tree, .visit = add_item, .note = add_note};
-    int error = walk(source, rules, &visitor, why);
+    if (!error)
+        error = packer_add_zeros(tree->packer, PAX_END_SIZE, why);
     tree_packer_free(tree);
-    return error ? error : packer_add_zeros(packer, PAX_END_SIZE, why);
+    return error;
+}
+
+int tree_add_source(struct tree_packer *tree, struct source *source, const struct walk_rules *rules,
+                    struct failure *why)
+{
+    struct walk_rules with_store = *rules;
+    with_store.store = tree->store;
+    struct walk_visitor visitor = {.context = tree, .visit = add_item, .note = add_note};
+    return walk(source, &with_store, &visitor, why);
+}
+
+int tree_add_file(struct tree_packer *tree, int fd, const char *path, struct failure *why)
+{
+    struct walk_item item = {.path = path, .fd = fd};
+    int error = source_stat(fd, "", &item.attributes);
+    item.attributes.stx_nlink = 1;
+    error = error ? failure_set(why, error, "cannot read %s: %s", path, strerror(-error))
+                  : add_item(tree, &item, why);
+    close_fd(&item.fd);
+    return error;
+}
+
+int tree_add_generated(struct tree_packer *tree, const struct entry *entry,
+                       data_generator *generate, void *context, struct failure *why)
+{
+    struct entry member = *entry;
+    if (capture_fill_holes(&tree->capture, &member))
+        return out_of_memory(why);
+    return add_member(tree, &member, &(struct origin){.generate = generate, .context = context},
+                      why);
+}
+
+int tree_drain(struct tree_packer *tree, struct failure *why)
+{
+    return packer_drain(tree->packer, why);
 }
 
 int pack_file(struct task *task, struct packer *packer, struct source *source, const char *name,
               struct failure *why)
 {
-    struct tree_packer *tree = tree_packer_create(task, packer);
+    struct tree_packer *tree = tree_packer_create(task, packer, NULL);
     if (!tree)
         return out_of_memory(why);
     struct walk_item item = {.path = name};
@@ -169,7 +205,8 @@ int pack_file(struct task *task, struct packer *packer, struct source *source, c
                     strerror(-error));
     } else {
         task->total = entry.size;
-        error = packer_add_entry(packer, &entry, slice_of("", 0), file, why);
+        error = packer_add_entry(packer, &entry, slice_of("", 0),
+                                 &(struct origin){&item.attributes, file}, why);
     }
     open_file_release(file);
     close_fd(&item.fd);

@@ -4,9 +4,30 @@
 #include "archive/push/packer.h"
 #include "archive/push/walker.h"
 
-/* The whole source, as a pax archive. */
-int pack_tree(struct task *task, struct packer *packer, struct source *source,
-              const struct walk_rules *rules, struct failure *why);
+/* Makes a pax archive. The top comes first, and each directory before what it holds. An incremental
+ * stores a file whole unless its path follows all earlier ones in the order of a walk. */
+struct tree_packer;
+
+/* NULL if memory ran out. `store` is a directory to leave out of every source, or NULL. */
+struct tree_packer *tree_packer_create(struct task *task, struct packer *packer,
+                                       const struct stat *store);
+
+/* Ends the archive unless `error` is set, and frees `tree`. Returns the first error. */
+int tree_packer_end(struct tree_packer *tree, int error, struct failure *why);
+
+/* A filter may call this and the next two, to put something in the place of a name. */
+int tree_add_source(struct tree_packer *tree, struct source *source, const struct walk_rules *rules,
+                    struct failure *why);
+
+/* The regular file that `fd` has open for reading, as `path`. Takes over `fd`. */
+int tree_add_file(struct tree_packer *tree, int fd, const char *path, struct failure *why);
+
+/* An entry as given, less its extents. A file's `size` bytes come from `generate`. */
+int tree_add_generated(struct tree_packer *tree, const struct entry *entry,
+                       data_generator *generate, void *context, struct failure *why);
+
+/* As packer_drain. */
+int tree_drain(struct tree_packer *tree, struct failure *why);
 
 /* The bare contents of the regular file `name` in the top of the source. */
 int pack_file(struct task *task, struct packer *packer, struct source *source, const char *name,

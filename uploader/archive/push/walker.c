@@ -7,7 +7,6 @@
 #include "archive/task.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "source/listing.h"
 
 /* A name that is replaced this often between looking and opening is given up. */
 enum {
@@ -29,6 +28,7 @@ struct walker {
     const struct walk_visitor *visitor;
     struct failure *why;
     struct bytes path; /* of the item at hand */
+    size_t prefix_size;
     struct level *levels;
     size_t depth;
     int64_t started;
@@ -37,6 +37,12 @@ struct walker {
 static const char *path_of(const struct walker *walker)
 {
     return (const char *)walker->path.data;
+}
+
+static const char *path_in_source(const struct walker *walker)
+{
+    const char *path = path_of(walker) + walker->prefix_size;
+    return path + (*path == '/');
 }
 
 static dev_t device_of(const struct statx *attributes)
@@ -68,8 +74,8 @@ static bool is_left_out(const struct walker *walker, bool is_directory)
 {
     const struct option_texts *excludes = &walker->rules->excludes;
     for (size_t at = 0; at < excludes->count; at++) {
-        if (exclude_matches(excludes->items[at], source_path(walker->source), path_of(walker),
-                            is_directory))
+        if (exclude_matches(excludes->items[at], source_path(walker->source),
+                            path_in_source(walker), is_directory))
             return true;
     }
     return false;
@@ -99,7 +105,7 @@ static int check_listing(struct walker *walker, int directory)
 /* Makes the directory that `located` refers to the deepest level. */
 static int descend(struct walker *walker, int located, const struct statx *attributes)
 {
-    if (source_is_covered(walker->source, path_of(walker)))
+    if (source_is_covered(walker->source, path_in_source(walker)))
         return walker->rules->one_file_system
                    ? 0
                    : note(walker, NOTE_UNREADABLE, "a file system was mounted here meanwhile");
@@ -154,6 +160,11 @@ static int walk_name(struct walker *walker, const struct level *level,
 {
     if (is_left_out(walker, listed->type == DT_DIR))
         return 0;
+    const struct walk_filter *filter = &walker->rules->filter;
+    struct walk_name name = {path_of(walker), level->fd, &level->listing};
+    int verdict = filter->judge ? filter->judge(filter->context, &name, walker->why) : WALK_TAKE;
+    if (verdict < 0 || verdict == WALK_SKIP)
+        return verdict < 0 ? verdict : 0;
     struct walk_item item = {.path = path_of(walker), .fd = -1};
     int error = open_item(walker, level->fd, listed->name, &item);
     if (error)
@@ -168,7 +179,7 @@ static int walk_name(struct walker *walker, const struct level *level,
         error =
             note(walker, NOTE_CHANGED, "was replaced by another type of file before it was read");
     bool is_beyond = walker->rules->one_file_system && device_of(&item.attributes) != level->device;
-    if (!error && is_directory && !is_beyond)
+    if (!error && is_directory && !is_beyond && verdict == WALK_TAKE)
         error = descend(walker, item.fd, &item.attributes);
     close_fd(&item.fd);
     return error;
@@ -191,7 +202,7 @@ static int step(struct walker *walker)
 
 static int walk_top(struct walker *walker)
 {
-    struct walk_item top = {.path = "", .fd = source_root(walker->source)};
+    struct walk_item top = {.path = path_of(walker), .fd = source_root(walker->source)};
     int error = source_stat(top.fd, "", &top.attributes);
     if (error)
         return failure_set(walker->why, error, "cannot read %s: %s", source_path(walker->source),
@@ -208,8 +219,8 @@ int walk(struct source *source, const struct walk_rules *rules, const struct wal
 {
     AUTO_FREE struct level *levels = malloc(WALK_MAX_DEPTH * sizeof(*levels));
     struct walker walker = {source, rules, visitor, why, .levels = levels, .started = clock_wall()};
-    bytes_add_zeros(&walker.path, 1);
-    walker.path.size = 0;
+    bytes_print(&walker.path, "%s", rules->prefix ? rules->prefix : "");
+    walker.prefix_size = walker.path.size;
     int error = levels && !walker.path.failed ? walk_top(&walker) : out_of_memory(why);
     while (!error && walker.depth > 0)
         error = step(&walker);

@@ -3,11 +3,33 @@
 
 #include "archive/format/record.h"
 #include "base/options.h"
+#include "source/listing.h"
 #include "source/source.h"
 
 #define WALK_MAX_DEPTH 4096
 
+/* What a filter may return, besides an error that ends the walk. */
+enum walk_verdict {
+    WALK_TAKE,
+    WALK_SKIP,
+    WALK_TAKE_EMPTY, /* a directory, but not what is in it */
+};
+
+/* A name that is about to be opened. */
+struct walk_name {
+    const char *path;
+    int directory;                  /* that holds it */
+    const struct listing *siblings; /* that directory's, sorted */
+};
+
+struct walk_filter {
+    int (*judge)(void *context, const struct walk_name *name, struct failure *why); /* or NULL */
+    void *context;
+};
+
 struct walk_rules {
+    const char *prefix; /* the path that the top is given; NULL for "" */
+    struct walk_filter filter;
     struct option_texts excludes;
     bool one_file_system;
     const struct stat *store; /* a directory to leave out, or NULL */

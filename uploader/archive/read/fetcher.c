@@ -267,6 +267,8 @@ int fetch(struct task *task, const struct manifest *manifest, const struct fetch
     }
     for (unsigned at = 0; fetcher.codecs && at < budget->workers; at++)
         codec_free(&fetcher.codecs[at]);
+    task_release(task, fetcher.downloads);
+    task_release(task, fetcher.scratch);
     free(fetcher.batches);
     free(fetcher.codecs);
     sem_destroy(&fetcher.download_turns);

@@ -28,8 +28,6 @@ static int fetch_everything(struct task *task, const struct manifest *manifest, 
                             struct fetch_client client, struct failure *why)
 {
     client.every_frame = true;
-    client.take_entry = want_every_file;
-    client.take_note = report_note;
     task->total = manifest->summary.bytes;
     struct fetch_budget budget;
     int error = fetch_plan(task, manifest, downloads, &budget, why);
@@ -47,8 +45,8 @@ static int check_object(struct store *store, const char *key, const struct objec
 
 static int check_sums(struct store *store, const struct manifest *manifest, struct failure *why)
 {
-    return check_object(store, key_in_push(&manifest->summary.push, SUMS_OBJECT).text,
-                        &manifest->sums, why);
+    return check_object(store, key_of_single(&manifest->summary.push, SINGLE_SUMS).text,
+                        &manifest->singles[SINGLE_SUMS], why);
 }
 
 int verify_spare_objects(struct store *store, const struct manifest *manifest, struct failure *why)
@@ -66,6 +64,7 @@ int verify_spare_objects(struct store *store, const struct manifest *manifest, s
 struct verifier {
     struct store *store;
     const struct manifest *manifest;
+    struct fetch_client witness;
 
     /* Only check_batch uses these. */
     struct sha256 object_sum;
@@ -73,16 +72,38 @@ struct verifier {
     struct bytes expected;
 };
 
+static int show_entry(void *context, const struct entry *entry, void **file, struct failure *why)
+{
+    const struct fetch_client *witness = &((struct verifier *)context)->witness;
+    return witness->take_entry ? witness->take_entry(witness->context, entry, file, why)
+                               : want_every_file(context, entry, file, why);
+}
+
+static void show_note(void *context, const struct note *note)
+{
+    const struct fetch_client *witness = &((struct verifier *)context)->witness;
+    note_report(note);
+    if (witness->take_note)
+        witness->take_note(witness->context, note);
+}
+
+static void release_shown_file(void *context, void *file)
+{
+    const struct fetch_client *witness = &((struct verifier *)context)->witness;
+    if (witness->release_file)
+        witness->release_file(witness->context, file);
+}
+
 static int hash_frame(void *context, const struct fetched_frame *frame, struct failure *why)
 {
-    (void)why;
     const struct verifier *verifier = context;
     for (size_t at = 0; at < frame->span_count; at++) {
         const struct span *span = &frame->spans[at];
         hash_pages(slice_of(frame->data + span->frame_offset, span->size),
                    verifier->manifest->page_seed, frame->findings);
     }
-    return 0;
+    const struct fetch_client *witness = &verifier->witness;
+    return witness->take_frame ? witness->take_frame(witness->context, frame, why) : 0;
 }
 
 static int check_batch(void *context, const struct fetched_batch *batch, struct failure *why)
@@ -105,12 +126,18 @@ static int check_batch(void *context, const struct fetched_batch *batch, struct 
 }
 
 int verify(struct task *task, const struct manifest *manifest, uint64_t downloads,
-           struct failure *why)
+           const struct fetch_client *witness, struct failure *why)
 {
     struct verifier verifier = {
         .store = task->store, .manifest = manifest, .pages = {task->store, manifest, SERIES_PAGES}};
-    struct fetch_client client = {
-        .context = &verifier, .take_frame = hash_frame, .take_batch = check_batch};
+    if (witness)
+        verifier.witness = *witness;
+    struct fetch_client client = {.context = &verifier,
+                                  .take_entry = show_entry,
+                                  .take_note = show_note,
+                                  .take_frame = hash_frame,
+                                  .take_batch = check_batch,
+                                  .release_file = release_shown_file};
     int error = check_sums(task->store, manifest, why);
     if (!error)
         error = fetch_everything(task, manifest, downloads, client, why);
@@ -141,7 +168,11 @@ int cat(struct task *task, const struct manifest *manifest, uint64_t downloads, 
         struct failure *why)
 {
     fcntl(fd, F_SETPIPE_SZ, (int)MIB); /* only for speed, and only pipes take it */
-    struct fetch_client client = {.context = &fd, .in_order = true, .take_frame = write_frame};
+    struct fetch_client client = {.context = &fd,
+                                  .in_order = true,
+                                  .take_entry = want_every_file,
+                                  .take_note = report_note,
+                                  .take_frame = write_frame};
     int error = fetch_everything(task, manifest, downloads, client, why);
     return error ? error : verify_spare_objects(task->store, manifest, why);
 }

@@ -1,0 +1,104 @@
+#include "archive/command.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+/* How long a failure elsewhere can go unnoticed while the command runs. */
+#define PATIENCE (100 * MILLISECOND)
+
+/* Between SIGTERM and SIGKILL. */
+#define GRACE (5 * SECOND)
+
+int parse_exit_codes(const char *text, void *field, struct failure *why)
+{
+    struct exit_codes *codes = field;
+    for (const char *item = text;; item++) {
+        char *end;
+        unsigned long code = strtoul(item, &end, 10);
+        if (end == item || code >= COUNT_OF(codes->accepted) || (*end && *end != ','))
+            return failure_set(why, -EINVAL,
+                               "--ok-exit takes exit codes from 0 to 255, as in 0,1; not \"%s\"",
+                               text);
+        codes->accepted[code] = true;
+        if (!*end)
+            return 0;
+        item = end;
+    }
+}
+
+/* The command gets the signals that this program blocks or ignores for its own ends. */
+static int spawn(char *const *command, int output, pid_t *pid)
+{
+    sigset_t signals;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    if (!error)
+        error = posix_spawnp(pid, command[0], &actions, &attributes, command, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return -error;
+}
+
+/* Returns the wait status, or -errno. */
+static int await_command(struct task *task, pid_t pid)
+{
+    int64_t told_to_end = 0;
+    for (int64_t pause = MILLISECOND;; pause = (int64_t)min_u64(2 * pause, PATIENCE)) {
+        int status;
+        pid_t ended = waitpid(pid, &status, WNOHANG);
+        if (ended != 0)
+            return ended < 0 ? -errno : status;
+        if (task_has_failed(task) && !told_to_end) {
+            kill(pid, SIGTERM);
+            told_to_end = clock_now();
+        } else if (told_to_end && clock_now() - told_to_end > GRACE) {
+            kill(pid, SIGKILL);
+        }
+        clock_sleep(pause);
+    }
+}
+
+static int judge_status(const char *program, int status, const struct exit_codes *codes,
+                        struct failure *why)
+{
+    if (status < 0)
+        return failure_set(why, status, "cannot wait for %s: %s", program, strerror(-status));
+    if (WIFSIGNALED(status))
+        return failure_set(why, -ECHILD, "%s was ended by signal %d (%s)", program,
+                           WTERMSIG(status), strsignal(WTERMSIG(status)));
+    if (!codes->accepted[WEXITSTATUS(status)])
+        return failure_set(why, -ECHILD,
+                           "%s exited with code %d, so its output is not kept; if that code means "
+                           "success, list it in --ok-exit",
+                           program, WEXITSTATUS(status));
+    return 0;
+}
+
+int command_start(char *const *command, int output, pid_t *pid, struct failure *why)
+{
+    int error = spawn(command, output, pid);
+    return error ? failure_set(why, error, "cannot run %s: %s", command[0], strerror(-error)) : 0;
+}
+
+int command_await(struct task *task, const char *program, pid_t pid, const struct exit_codes *codes,
+                  struct failure *why)
+{
+    int status = await_command(task, pid);
+    int error = task_check(task, why);
+    return error ? error : judge_status(program, status, codes, why);
+}
