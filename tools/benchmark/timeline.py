@@ -15,7 +15,7 @@ WORKLOAD = "postgres"
 COLUMNS = 4
 MARGIN = 20
 HEADING_HEIGHT = 52
-AXIS_WIDTH = 36
+AXIS_WIDTH = 40
 PLOT_WIDTH = 176
 PLOT_HEIGHT = 96
 PANEL_WIDTH = PLOT_WIDTH + 20
@@ -78,7 +78,7 @@ CHARTS = {
 }
 
 
-def typical(runs: Sequence[Timeline]) -> Timeline:
+def of_median_time(runs: Sequence[Timeline]) -> Timeline:
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
@@ -107,14 +107,14 @@ def draw_panel(index: int, name: str, seconds: float, points: Points, across: Ax
 
 
 def draw(chart: Chart, results: Results) -> str:
-    runs = {name: typical(each) for name, each in results.get(WORKLOAD, Table()).timelines.items()}
+    timelines = results.get(WORKLOAD, Table()).timelines
+    runs = {name: of_median_time(each) for name, each in timelines.items()}
     if not runs:
         raise Failed(f"the timelines need the workload {WORKLOAD}")
     times, values = zip(*(point for run in runs.values() for point in chart.points(run)))
     across, up = linear(times), chart.axis(values)
     lines = [text(MARGIN, MARGIN + 14, "title", chart.title),
-             text(MARGIN, MARGIN + 33, "caption", f"{chart.unit}. The backup runs in the shaded "
-                  "span. Each panel shows the round with the median time.")]
+             text(MARGIN, MARGIN + 33, "caption", f"{chart.unit}. Shaded: the backup.")]
     for index, (name, run) in enumerate(runs.items()):
         lines += draw_panel(index, name, run.seconds, chart.points(run), across, up)
     return document(chart.title, MARGIN + AXIS_WIDTH + COLUMNS * PANEL_WIDTH,

@@ -35,6 +35,7 @@ STEP = 0.2
 READ_SPEED = "Read MiB/s"
 BUSY = "Drives busy %"
 CPU_SECONDS = "CPU s"
+MISSING = "Missing after MiB"
 RECLAIMS = "Times at the limit"
 
 
@@ -158,7 +159,8 @@ class Experiment:
             cpu += children_cpu_seconds() + server.ended_cpu_seconds()
         self.timelines[name].append(timeline(queries, idle, start, end, phase))
         return (({SECONDS: end - start, CPU_SECONDS: cpu} if job else {}) | on_drives
-                | {EVICTED: idle.evicted()} | query_figures(queries, start, end, phase))
+                | {EVICTED: idle.evicted(), MISSING: idle.cached[0] - idle.cached[-1]}
+                | query_figures(queries, start, end, phase))
 
     def run(self, name: str, arm: Arm) -> Sample:
         """The server and the backup share one cgroup, as they would share a machine."""
