@@ -94,7 +94,8 @@ def print_report(supervisor: Supervisor, seconds: float) -> None:
 def soak(settings: Settings, scratch: Path, group: cgroup.Cgroup) -> int:
     os.chdir(scratch)
     variables = {**server.environment(), **builds.sanitizer_environment(scratch)}
-    print(f"Soaking for {settings.seconds:g} s with seed {settings.seed} in {scratch}", flush=True)
+    print(f"Soaking for {settings.seconds:g} s with seed {settings.seed}, in {scratch} and "
+          f"{group.path}", flush=True)
     supervisor = Supervisor(World(settings, scratch, group))
     began = time.monotonic()
     with minio.only_for_clients(variables):
@@ -103,6 +104,16 @@ def soak(settings: Settings, scratch: Path, group: cgroup.Cgroup) -> int:
     if supervisor.is_interrupted:
         print("tools/soak: interrupted", file=sys.stderr)
     return 1 if supervisor.is_interrupted or supervisor.board.findings() else 0
+
+
+def soak_and_clean_up(settings: Settings, directory: Path, home: cgroup.Cgroup) -> int:
+    with (tempfile.TemporaryDirectory(prefix="quietfs-soak-", dir=directory) as scratch,
+          home.child() as group):
+        try:
+            return sandbox.run_inside(lambda: soak(settings, Path(scratch), group))
+        finally:
+            for leftover in filter(Path.is_dir, list(group.path.iterdir())):
+                cgroup.Cgroup(leftover).remove()
 
 
 def main() -> int:
@@ -118,14 +129,7 @@ def main() -> int:
             raise Failed(f"there is no {programs / name}")
     settings = Settings(programs, builds.is_sanitized(programs), arguments.time, arguments.seed,
                         arguments.readers, arguments.patience, arguments.findings)
-    with (tempfile.TemporaryDirectory(prefix="quietfs-soak-", dir=arguments.dir) as scratch,
-          home.child() as group):
-        try:
-            return sandbox.run_inside(lambda: soak(settings, Path(scratch), group))
-        finally:
-            for leftover in group.path.glob("*/"):
-                if leftover.is_dir():
-                    cgroup.Cgroup(leftover).remove()
+    return sandbox.run_guarded(lambda: soak_and_clean_up(settings, arguments.dir, home))
 
 
 if __name__ == "__main__":

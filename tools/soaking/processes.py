@@ -2,12 +2,15 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+from benchmark.model import Failed
 
 from .board import Actor, Finding
 
@@ -27,6 +30,8 @@ def fork(function: Callable[[], int | None]) -> int:
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         status = function() or 0
         sys.stdout.flush()
+    except (Failed, subprocess.CalledProcessError) as error:
+        print(f"tools/soak: {error}", file=sys.stderr)
     except BaseException:
         traceback.print_exc()
     finally:

@@ -41,6 +41,15 @@ def be_init(function: Callable[[], int]) -> int:
     return wait_for(fork(function))
 
 
+def run_guarded(function: Callable[[], int]) -> int:
+    """Calls the function in a child, to which even a SIGKILL of ours is only a request to stop."""
+    def guarded() -> int:
+        kernel.call("prctl", kernel.PR_SET_PDEATHSIG, signal.SIGTERM)
+        return function()
+
+    return wait_for(fork(guarded))
+
+
 def run_inside(function: Callable[[], int]) -> int:
     """Returns the function's exit code. The caller can start no process afterwards."""
     kernel.call("unshare", kernel.CLONE_NEWPID)

@@ -16,6 +16,7 @@ from .world import Mountpoint, World
 ATTRIBUTE_SECONDS = 0.05
 # A mapping's failed page shows as EFAULT, since the kernel copies it out for us.
 READ_ERRORS = (errno.EIO, errno.EFAULT)
+LIMIT_ERRORS = (errno.EMFILE, errno.ENOLCK)
 
 
 class Leave(Exception):
@@ -46,7 +47,7 @@ class Visit:
 
     def excuses(self, file: File, number: int | None, through_pages: bool) -> bool:
         """Whether an error has a cause that the manual names."""
-        if self.is_disturbed or (self._lacks_descriptors and number == errno.EMFILE):
+        if self.is_disturbed or (self._lacks_descriptors and number in LIMIT_ERRORS):
             return True
         if file.volume == FRAIL_VOLUME:
             return number in READ_ERRORS and self.world.device_trouble.since(self._device_mark)
