@@ -61,6 +61,7 @@ struct engine_file {
     bool has_sectors;  /* unlike a file that lives in memory */
 
     _Atomic uint64_t zeroed;
+    atomic_bool said_cached;    /* under strict */
     _Atomic uint64_t last_size; /* these two are way_read's */
     atomic_bool has_shrunk;
 

@@ -57,21 +57,29 @@ static bool is_on_overlay(int fd)
     return fstatfs(fd, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-int residency_of_file(int fd, uint64_t size, uint64_t *bytes)
+int residency_of_pages(int fd, uint64_t offset, uint64_t length, struct residency *residency)
 {
     uint64_t page = sysconf(_SC_PAGESIZE);
-    uint64_t pages = round_up(size, page) / page;
-    struct residency residency = {0};
-    if (size && (is_on_overlay(fd) || residency_of_range(fd, 0, size, &residency))) {
-        if (!residency_is_visible(fd))
-            return -EPERM;
-        for (uint64_t first = 0; first < pages; first += PAGES_AT_ONCE) {
-            int count = count_pages(fd, first * page, min_u64(pages - first, PAGES_AT_ONCE));
-            if (count < 0)
-                return count;
-            residency.cached += count;
-        }
+    uint64_t pages = round_up(length, page) / page;
+    *residency = (struct residency){0};
+    if (!length || (!is_on_overlay(fd) && residency_of_range(fd, offset, length, residency) == 0))
+        return 0;
+    if (!residency_is_visible(fd))
+        return -EPERM;
+    for (uint64_t first = 0; first < pages; first += PAGES_AT_ONCE) {
+        int count = count_pages(fd, offset + first * page, min_u64(pages - first, PAGES_AT_ONCE));
+        if (count < 0)
+            return count;
+        residency->cached += count;
     }
-    *bytes = min_u64(residency.cached * page, size);
     return 0;
+}
+
+int residency_of_file(int fd, uint64_t size, uint64_t *bytes)
+{
+    struct residency residency;
+    int error = residency_of_pages(fd, 0, size, &residency);
+    if (!error)
+        *bytes = min_u64(residency.cached * sysconf(_SC_PAGESIZE), size);
+    return error;
 }

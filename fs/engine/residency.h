@@ -17,5 +17,9 @@ int residency_of_range(int fd, uint64_t offset, uint64_t length, struct residenc
 /* Whether mincore tells the truth of this file. Where it may not, it calls every page cached. */
 bool residency_is_visible(int fd);
 
-/* The cached bytes of a file of `size`, on any kernel. Returns 0 or -errno, as above. */
+/* As residency_of_range, from the start of a page, but on any kernel and through an overlay too.
+ * Those cannot tell which pages are unwritten. */
+int residency_of_pages(int fd, uint64_t offset, uint64_t length, struct residency *residency);
+
+/* The cached bytes of a file of `size`, likewise. Returns 0 or -errno, as above. */
 int residency_of_file(int fd, uint64_t size, uint64_t *bytes);

@@ -1,9 +1,11 @@
 #include "engine/way.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 
 #include "base/arith.h"
@@ -17,6 +19,10 @@
 #define RWF_DONTCACHE 0x80
 #endif
 
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 /* A read can bring in its neighbours: the rest of a compressed extent, or of a large folio. */
 #define SPILL (2 * MIB)
 
@@ -25,6 +31,7 @@
 
 #define DROP_PAUSE_MIN (100 * MICROSECOND)
 #define DROP_PAUSE_MAX (30 * MILLISECOND)
+#define DROP_PAUSE_MAX_STRICT (500 * MILLISECOND)
 
 bool way_takes_dontcache(int fd)
 {
@@ -33,18 +40,38 @@ bool way_takes_dontcache(int fd)
     return preadv2(fd, &into, 1, INT64_MAX - 1, RWF_DONTCACHE) == 0;
 }
 
+/* Others, such as ZFS, FUSE and overlays, may fill a cache that is out of our sight. */
+static bool caches_only_its_pages(const struct device *device)
+{
+    long type = device->fs_type;
+    return type == BTRFS_SUPER_MAGIC ||
+           (major(device->number) != 0 && type != FUSE_SUPER_MAGIC && type != SQUASHFS_MAGIC);
+}
+
+static int allow_strictly(struct engine_file *file)
+{
+    bool is_in_sight = caches_only_its_pages(file->device);
+    if (is_in_sight && residency_is_visible(file->fd))
+        return 0;
+    if (!atomic_exchange(&file->said_cached, true))
+        message_error("cannot read %s and leave the page cache as it is: there is no real direct "
+                      "I/O for it, and %s leave out strict",
+                      file->name,
+                      is_in_sight ? "only its owner may see which of its pages are cached; run as "
+                                    "the owner or as root, or"
+                                  : "its file system may keep a cache of its own; read the device "
+                                    "under it, or");
+    return -EOPNOTSUPP;
+}
+
 int way_allow_caching(struct engine_file *file)
 {
-    if (file->engine->settings.strict) {
-        message_error("cannot read %s without the page cache: its file system has no real direct "
-                      "I/O for it; leave out strict to read it and drop its pages",
-                      file->name);
-        return -EOPNOTSUPP;
-    }
+    if (file->engine->settings.strict)
+        return allow_strictly(file);
     message_warning_once(&file->device->said_cached,
                          "no real direct I/O for %s: such files go through the page cache, and the "
                          "pages that this brings in are dropped if you own or may write the file; "
-                         "-o strict refuses them",
+                         "-o strict refuses the others",
                          file->name);
     return 0;
 }
@@ -117,26 +144,33 @@ static void find_cached(int fd, uint64_t start, size_t pages, size_t page, unsig
 
 /* The advice passes over pages that are still being filled, such as the rest of a compressed
  * extent. Dirty ones are somebody else's by now. */
-static void drop_run(int fd, uint64_t offset, uint64_t length)
+static void drop_run(struct engine_file *file, uint64_t offset, uint64_t length)
 {
+    bool strict = file->engine->settings.strict;
     struct residency left;
     for (int64_t pause = DROP_PAUSE_MIN;; pause *= 2) {
-        posix_fadvise(fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
-        if (residency_of_range(fd, offset, length, &left) || !left.cached || left.unwritten ||
-            pause > DROP_PAUSE_MAX)
+        posix_fadvise(file->fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
+        if (residency_of_pages(file->fd, offset, length, &left) || !left.cached || left.unwritten)
             return;
+        if (pause > (strict ? DROP_PAUSE_MAX_STRICT : DROP_PAUSE_MAX))
+            break;
         clock_sleep(pause);
     }
+    if (strict)
+        message_warning_once(&file->said_cached,
+                             "pages of %s stay cached after it was read: another program has begun "
+                             "to use them",
+                             file->name);
 }
 
-static void drop_uncached(int fd, uint64_t start, size_t pages, size_t page,
+static void drop_uncached(struct engine_file *file, uint64_t start, size_t pages, size_t page,
                           const unsigned char *cached)
 {
     for (size_t first = 0, end; first < pages; first = end + 1) {
         for (end = first; end < pages && !(cached[end] & 1);)
             end++;
         if (end > first)
-            drop_run(fd, start + first * page, (end - first) * page);
+            drop_run(file, start + first * page, (end - first) * page);
     }
 }
 
@@ -159,7 +193,7 @@ static ssize_t read_and_drop(const struct transfer *transfer)
     pthread_mutex_lock(lock);
     find_cached(file->fd, start, pages, page, cached);
     ssize_t result = read_fully(transfer, 0);
-    drop_uncached(file->fd, start, pages, page, cached);
+    drop_uncached(file, start, pages, page, cached);
     pthread_mutex_unlock(lock);
     return result;
 }

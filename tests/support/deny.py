@@ -1,4 +1,4 @@
-"""deny.py io_uring|open_tree|thp COMMAND...: runs COMMAND without that feature of the kernel."""
+"""deny.py io_uring|open_tree|cachestat|thp COMMAND...: runs it without that kernel feature."""
 
 import ctypes
 import errno
@@ -9,7 +9,7 @@ import sys
 PR_SET_SECCOMP, SECCOMP_MODE_FILTER, PR_SET_THP_DISABLE = 22, 2, 41
 LOAD_WORD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 SECCOMP_RET_ERRNO, SECCOMP_RET_ALLOW = 0x50000, 0x7FFF0000
-SYSTEM_CALLS = {"io_uring": 425, "open_tree": 428}  # the same on every architecture
+SYSTEM_CALLS = {"io_uring": 425, "open_tree": 428, "cachestat": 451}  # on every architecture
 
 
 def prctl(*arguments):

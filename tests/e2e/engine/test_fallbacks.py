@@ -1,14 +1,17 @@
 """Where the machine or the file system lacks something, the bytes are right and the user knows."""
 
 import errno
+import os
 from pathlib import Path
 
 import pytest
 
-from support.cache import cached_bytes, evict
+from support.cache import cached_bytes, evict, warm, wholly_cached_after
+from support.commands import run
 from support.filesystems import loop_filesystem, mounted, shared_mount, tmpfs
 from support.needs import require
-from support.processes import USER, after_mounting, as_user, give_to, without
+from support.processes import (USER, after_mounting, as_user, give_to, require_user_namespaces,
+                               without)
 from support.readers import by_small_read, read_file, tar_of
 from support.trees import MIB, write_random
 
@@ -110,12 +113,39 @@ def test_buffered_fallback_warns_once(compressed, mount):
     assert warning.startswith("quietfs: warning: ")
 
 
-def test_strict_refuses_the_buffered_fallback(compressed, mount):
-    mirror = mount(compressed, "strict")
-    with pytest.raises(OSError) as refusal:
-        read_file(mirror / "one")
-    assert refusal.value.errno == errno.EOPNOTSUPP
+@pytest.mark.parametrize("kernel", ["new", "without-cachestat"])
+def test_strict_reads_inline_and_compressed_data_and_leaves_the_cache(compressed, mount, kernel):
+    tiny = write_random(compressed / "inline", 100)
+    evict(compressed / "inline")
+    assert "inline" in run("filefrag", "-v", compressed / "inline").stdout.splitlines()[3]
+    mirror = mount(compressed, "strict", prefix=() if kernel == "new" else without("cachestat"))
+
+    def read_all():
+        warm(compressed / "two")
+        assert read_file(mirror / "inline") == tiny
+        assert read_file(mirror / "one") == read_file(mirror / "two") == b"compress me " * 100_000
+
+    assert wholly_cached_after(read_all, compressed / "two")
+    mirror.unmount()
+    assert cached_bytes(compressed / "inline", compressed / "one") == 0
+    assert mirror.messages() == []
+
+
+def test_strict_refuses_a_file_whose_cached_pages_it_may_not_see(compressed, mount):
+    require_user_namespaces()
+    mirror = mount(compressed, "strict", user=USER)
+    refusal = run(*as_user(USER), "cat", mirror / "one", status=1)
+    assert os.strerror(errno.EOPNOTSUPP) in refusal.stderr
     assert cached_bytes(compressed / "one") == 0
+    assert sum("strict" in line and "owner" in line for line in mirror.messages()) == 1
+
+
+def test_strict_refuses_a_file_system_that_may_have_a_cache_of_its_own(source, mount):
+    write_random(source / "file", 100)
+    mirror = mount(mount(source).path, "strict")
+    with pytest.raises(OSError) as refusal:
+        read_file(mirror / "file")
+    assert refusal.value.errno == errno.EOPNOTSUPP
     assert "strict" in mirror.messages()[0]
 
 
