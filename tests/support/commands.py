@@ -1,10 +1,12 @@
 """Running programs, and waiting with a bound."""
 
+import os
 import subprocess
 import time
 from contextlib import contextmanager
 
-PATIENCE = 60  # seconds: far beyond any wait that ends, even on a busy machine
+SLOWNESS = int(os.environ.get("QUIETFS_TEST_SLOWNESS", 1))  # of an emulated machine
+PATIENCE = 60 * SLOWNESS  # seconds: far beyond any wait that ends, even on a busy machine
 
 
 def run(*command, status=0, text=True, timeout=PATIENCE, **arguments):

@@ -7,12 +7,12 @@ import threading
 import time
 from contextlib import contextmanager
 
-from support.commands import PATIENCE, run, wait_until
+from support.commands import PATIENCE, SLOWNESS, run, wait_until
 from support.filesystems import mount_at, unmount_beneath
 from support.processes import children, has_ended, io_counter, open_files
 
 # A reader of a hung mount ignores pytest's timeout, so the daemon is killed before that strikes.
-LONGEST_LIFE = 150
+LONGEST_LIFE = 150 * SLOWNESS
 
 
 def outwait_attributes():
