@@ -35,10 +35,20 @@ def cached_bytes(*paths):
     return total
 
 
+def cached_pages(path):
+    """The numbers of the file's pages that are in the cache."""
+    with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
+        return [number for number, page in enumerate(_residence(fd)) if page & 1]
+
+
 def _resident_pages(fd):
+    return sum(page & 1 for page in _residence(fd))
+
+
+def _residence(fd):
     size = os.fstat(fd).st_size
     if size == 0:
-        return 0
+        return b""
     pages = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
     address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
     try:
@@ -46,7 +56,7 @@ def _resident_pages(fd):
             raise OSError(ctypes.get_errno(), "mincore failed")
     finally:
         libc.munmap(address, size)
-    return sum(page & 1 for page in pages.raw)
+    return pages.raw
 
 
 def cached_bytes_of_descriptor(fd):

@@ -6,10 +6,17 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/evidence.h"
 #include "cli/output.h"
 #include "cli/session.h"
 
-#define FIELD(name) offsetof(struct push_options, name)
+struct request {
+    struct push_options options;
+    struct evidence evidence;
+};
+
+#define FIELD(name) offsetof(struct request, options.name)
+#define EVIDENCE(name) offsetof(struct request, evidence.name)
 
 static const struct option_spec option_specs[] = {
     NAME_OPTION(struct push_options, "the backup's name (default: the time, in UTC)"),
@@ -24,6 +31,10 @@ static const struct option_spec option_specs[] = {
      "the command's other exit codes that mean success", .parse = parse_exit_codes},
     {"label", OPTION_TEXT, FIELD(label), "TEXT",
      "names the source; prune counts all unlabelled pipes as one"},
+    {"evidence", OPTION_FLAG, EVIDENCE(wanted), NULL,
+     "also store hashes, a timeline and a custody record; implies strict"},
+    {"case", OPTION_TEXT, EVIDENCE(case_name), "TEXT", "the case, for the custody record"},
+    {"note", OPTION_TEXTS, EVIDENCE(notes), "TEXT", "a remark, for the custody record"},
     {"uploads", OPTION_COUNT, FIELD(wishes.uploads), "N", "parts on their way at once (default: 4)",
      1, 256},
     {"part-size", OPTION_SIZE, FIELD(wishes.part_size), "SIZE",
@@ -81,7 +92,8 @@ static bool open_input(struct session *session, const struct push_options *optio
     return true;
 }
 
-static void report(struct session *session, const struct backup_summary *summary)
+static void report(struct session *session, const struct evidence *evidence,
+                   const struct backup_summary *summary)
 {
     char flaws[96] = "";
     if (summary->unreadable || summary->changed) {
@@ -89,18 +101,23 @@ static void report(struct session *session, const struct backup_summary *summary
                  summary->unreadable, summary->changed);
         session->exit_code = summary->unreadable ? EXIT_UNREADABLE : EXIT_CHANGED;
     }
-    session_report(session, json_of_backup(summary), summary->bytes,
-                   "pushed %s%s: %s, stored as %s", summary->push.name, flaws,
+    json_t *facts = json_of_backup(summary);
+    evidence_report(evidence, session, facts);
+    session_report(session, facts, summary->bytes, "pushed %s%s: %s, stored as %s",
+                   summary->push.name, flaws,
                    format_contents(summary->kind, summary->entries, summary->bytes).text,
                    format_size(summary->stored_bytes).text);
 }
 
-static void run(struct session *session, struct push_options *options)
+static void run(struct session *session, struct push_options *options, struct evidence *evidence)
 {
     const char *address = session->arguments.operands[session->arguments.count - 1];
     struct push_input input = {.fd = -1};
-    if (check_usage(session, options, address) && open_input(session, options, &input) &&
-        session_open(session, address, STORE_CREATE)) {
+    if (check_usage(session, options, address) && evidence_check_usage(evidence, session) &&
+        open_input(session, options, &input) &&
+        evidence_check_input(evidence, session, &input, address) &&
+        session_open(session, address, STORE_CREATE) &&
+        evidence_plan(evidence, session, &input, options)) {
         const struct arguments *arguments = &session->arguments;
         struct role role = control_role(
             "push", *(arguments->command ? arguments->command : arguments->operands), address);
@@ -109,7 +126,7 @@ static void run(struct session *session, struct push_options *options)
         options->exit_codes.accepted[0] = true;
         options->estimate = session->monitor.draws;
         if (session_check(session, push(&session->task, &input, options, &summary, &session->why)))
-            report(session, &summary);
+            report(session, evidence, &summary);
     }
     push_input_close(&input);
 }
@@ -117,9 +134,11 @@ static void run(struct session *session, struct push_options *options)
 int command_push(int argc, char **argv)
 {
     struct session session = {0};
-    struct push_options options = {0};
-    if (session_parse(&session, &spec, &options, argc, argv))
-        run(&session, &options);
-    free(options.excludes.items);
+    struct request request = {0};
+    evidence_keep_command_line(&request.evidence, argv);
+    if (session_parse(&session, &spec, &request, argc, argv))
+        run(&session, &request.options, &request.evidence);
+    free(request.options.excludes.items);
+    evidence_free(&request.evidence);
     return session_end(&session);
 }

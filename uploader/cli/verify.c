@@ -1,23 +1,26 @@
-#include "archive/read/verify.h"
-
 #include "cli/commands.h"
+#include "cli/evidence.h"
 #include "cli/output.h"
 #include "cli/session.h"
 
 struct options {
     const char *name;
     uint64_t downloads;
+    struct sha256_text digest;
 };
 
 static const struct option_spec option_specs[] = {
     NAME_OPTION(struct options, "the backup to check (default: the newest)"),
     DOWNLOADS_OPTION(struct options, downloads),
+    {"digest", OPTION_CUSTOM, offsetof(struct options, digest), "SHA256",
+     "what `push --evidence` printed; fail unless the capture has it", .parse = parse_digest},
     {0},
 };
 
 static const struct command_spec spec = {
     .usage = "Usage: quietfs-s3 verify [OPTION...] STORE\n\n"
-             "Downloads a backup, and checks every object and every page against its checksum.\n",
+             "Downloads a backup, and checks every object and every page against its checksum.\n"
+             "If it has evidence, also checks that, and hashes every stored file again.\n",
     .options = option_specs,
     .min_operands = 1,
     .max_operands = 1,
@@ -25,12 +28,14 @@ static const struct command_spec spec = {
     .moves_data = true,
 };
 
-static void report(struct session *session, const struct backup_summary *summary)
+static void report(struct session *session, const struct manifest *manifest)
 {
+    const struct backup_summary *summary = &manifest->summary;
     if (summary->unreadable > 0)
         session->exit_code = EXIT_UNREADABLE;
-    session_report(session, json_of_backup(summary), summary->bytes, "verified %s: %s",
-                   summary->push.name,
+    json_t *facts = json_of_backup(summary);
+    evidence_report_verified(session, manifest, facts);
+    session_report(session, facts, summary->bytes, "verified %s: %s", summary->push.name,
                    format_contents(summary->kind, summary->entries, summary->bytes).text);
 }
 
@@ -41,8 +46,7 @@ int command_verify(int argc, char **argv)
     AUTO_MANIFEST struct manifest manifest = {0};
     if (session_parse(&session, &spec, &options, argc, argv) &&
         session_open_backup(&session, options.name, &manifest) &&
-        session_check(&session,
-                      verify(&session.task, &manifest, options.downloads, NULL, &session.why)))
-        report(&session, &manifest.summary);
+        evidence_verify(&session, &manifest, options.downloads, &options.digest))
+        report(&session, &manifest);
     return session_end(&session);
 }

@@ -1,0 +1,77 @@
+"""A forensic capture in one pass, beside the two passes of hashdeep and tar."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from .. import data, measure, processes
+from ..data import Tree
+from ..measure import Job
+from ..model import CACHED, MIB, READ, SECONDS, Failed, Sample, Settings, Table, Target, Workload
+from ..processes import Command
+
+OURS = "push --evidence"
+PLAIN = "push"
+TWO_PASSES = "hashdeep, tar"
+PASSES = "Read / size"
+
+LARGE_FILES = 8
+
+# $1 is the tree, $2 an empty directory for the capture, and $3 the program. A capture is not done
+# until it is on the drives, so the peers sync as quietfs-s3 does.
+SCRIPTS = {
+    OURS: '"$3" push --evidence "$1" "$2"',
+    PLAIN: '"$3" push "$1" "$2"',
+    TWO_PASSES: 'cd "$1"; "$3" -c sha256 -l -r . >"$2/hashes.txt"; tar -cf "$2/data.tar" .; '
+                'sync "$2"/*',
+}
+
+
+def check_hashes(tree: Tree, capture: Path) -> None:
+    [hashes] = capture.rglob("hashes.txt")
+    lines = [line for line in hashes.read_bytes().splitlines() if line[:1].isdigit()]
+    if sum(int(line.split(b",")[0]) for line in lines) != tree.size:
+        raise Failed(f"{hashes} does not cover all of {tree.root}")
+
+
+def capture(settings: Settings, tree: Tree, name: str) -> Sample:
+    program = processes.find_program(
+        "hashdeep" if name == TWO_PASSES else settings.programs / "quietfs-s3")
+    output = settings.scratch / "capture"
+    output.mkdir()
+
+    def commands(root: Path) -> list[Command]:
+        return [["bash", "-ec", SCRIPTS[name], "bash", root, output, program]]
+
+    try:
+        sample = measure.cold(settings, tree, Job(commands))
+        if name != PLAIN:
+            check_hashes(tree, output)
+    finally:
+        shutil.rmtree(output)
+    blocks = sum(path.stat().st_blocks for path in tree.files())
+    return sample | {PASSES: sample[READ] * MIB / (blocks * measure.BLOCK_BYTES)}
+
+
+def race(make_tree: Callable[[Settings], Tree], settings: Settings) -> Table:
+    tree = make_tree(settings)
+    return measure.compare(settings,
+                           {name: partial(capture, settings, tree, name) for name in SCRIPTS})
+
+
+TARGETS = (
+    Target(f"time / {TWO_PASSES}", "below", 1,
+           lambda table: table.ratio(OURS, TWO_PASSES, SECONDS)),
+    # Inodes and directories come on top of the files' blocks.
+    Target("bytes read / the files' blocks", "at most", 1.02,
+           lambda table: table.median(OURS, PASSES)),
+    Target("source MiB left cached", "at most", 0, lambda table: max(table.values(OURS, CACHED))),
+)
+
+WORKLOADS = (
+    Workload("evidence-large", f"a forensic capture of {LARGE_FILES} incompressible files",
+             partial(race, lambda settings: data.large(settings, LARGE_FILES)), TARGETS),
+    Workload("evidence-small", f"a forensic capture of {data.SMALL_FILES:,} files of about 20 KiB",
+             partial(race, data.small), TARGETS),
+)

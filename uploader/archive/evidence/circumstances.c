@@ -1,0 +1,66 @@
+#include "archive/evidence/circumstances.h"
+
+#include <limits.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "archive/format/json.h"
+#include "base/cleanup.h"
+
+static void append_word(json_t *array, const char *word)
+{
+    json_auto_t *holder = json_object();
+    json_set_bytes(holder, "word", word);
+    json_array_append(array, json_object_get(holder, "word"));
+}
+
+json_t *circumstances_command_line(const char *program, char *const *words)
+{
+    json_t *array = json_array();
+    append_word(array, program);
+    for (; *words; words++)
+        append_word(array, *words);
+    return array;
+}
+
+static void set_if_known(json_t *members, const char *key, const char *text)
+{
+    if (text)
+        json_set_bytes(members, key, text);
+    else
+        json_object_set_new(members, key, json_null());
+}
+
+static void describe_kernel(json_t *members)
+{
+    struct utsname names = {0};
+    uname(&names);
+    char text[sizeof(names)];
+    snprintf(text, sizeof(text), "%s %s %s %s", names.sysname, names.release, names.version,
+             names.machine);
+    json_set_bytes(members, "kernel", text);
+
+    AUTO_FCLOSE FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    set_if_known(members, "boot_id", file && fscanf(file, "%36s", text) == 1 ? text : NULL);
+}
+
+static void describe_user(json_t *members)
+{
+    struct passwd account;
+    struct passwd *found = NULL;
+    char room[16384];
+    getpwuid_r(geteuid(), &account, room, sizeof(room), &found);
+    set_if_known(members, "user", found ? found->pw_name : NULL);
+    json_set_count(members, "uid", geteuid());
+    set_if_known(members, "sudo_user", getenv("SUDO_USER"));
+}
+
+void circumstances_describe(json_t *members)
+{
+    describe_kernel(members);
+    describe_user(members);
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    set_if_known(members, "working_directory", directory);
+    json_set_bytes(members, "version", QUIETFS_VERSION);
+}

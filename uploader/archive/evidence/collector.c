@@ -1,0 +1,210 @@
+#include "archive/evidence/collector.h"
+
+#include <stdlib.h>
+
+#include "archive/evidence/body.h"
+#include "archive/evidence/circumstances.h"
+#include "archive/evidence/custody.h"
+#include "archive/evidence/hasher.h"
+#include "archive/evidence/text_writer.h"
+#include "archive/format/json.h"
+#include "base/clock.h"
+
+/* An object has up to STORE_MAX_PARTS of these, which hold the lines of some 40 million files. */
+#define USUAL_PART_SIZE (8 * MIB)
+
+struct collector {
+    /* Fixed. */
+    struct task *task;
+    const char *top;
+    size_t part_size;
+    json_t *statement;
+    struct hasher *hasher;
+
+    /* The thread's that pushes. */
+    struct text_writer hashes;
+    struct text_writer timeline;
+    struct bytes line;
+    uint64_t files;
+    uint64_t unlisted;
+    struct sha256_text digest;
+
+    /* Guarded by `lock`. */
+    pthread_mutex_t lock;
+    struct text_writer custody;
+    uint64_t exceptions;
+};
+
+/* Takes over `exception`. */
+static int add_exception(struct collector *collector, json_t *exception, struct failure *why)
+{
+    AUTO_BYTES struct bytes text = {0};
+    pthread_mutex_lock(&collector->lock);
+    custody_print_exception(exception, collector->exceptions++ == 0, &text);
+    int error = text_write(&collector->custody, &text, why);
+    pthread_mutex_unlock(&collector->lock);
+    json_decref(exception);
+    return error;
+}
+
+static int take_hash(void *context, const struct file_hash *file, struct failure *why)
+{
+    struct collector *collector = context;
+    collector->files++;
+    const char *refusal = hashdeep_print(file, &collector->line);
+    if (!refusal)
+        return text_write(&collector->hashes, &collector->line, why);
+    collector->unlisted++;
+    return add_exception(collector, exception_of_unlisted(file, refusal), why);
+}
+
+static int take_entry(void *context, const struct entry *entry, const struct statx *attributes,
+                      void **mark, struct failure *why)
+{
+    struct collector *collector = context;
+    body_print(collector->top, entry, attributes, &collector->line);
+    int error = text_write(&collector->timeline, &collector->line, why);
+    if (!error && !body_holds(entry->path))
+        error = add_exception(collector, exception_of_timeline(entry->path), why);
+    uint32_t later_links = attributes->stx_nlink > 1 ? attributes->stx_nlink - 1 : 0;
+    return error ? error : hasher_add_entry(collector->hasher, entry, later_links, mark, why);
+}
+
+static int hash_pieces(void *context, struct piece *pieces, size_t count, struct failure *why)
+{
+    struct span spans[FRAME_MAX_PIECES];
+    size_t span_count = 0;
+    for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
+        if (piece->file)
+            spans[span_count++] =
+                (struct span){.file = piece->file->mark,
+                              .file_offset = piece->read.offset,
+                              .frame_offset = (uint32_t)(piece->data - pieces->data),
+                              .size = (uint32_t)piece->size,
+                              .ends_file = piece->ends_file};
+    }
+    struct hasher *hasher = ((struct collector *)context)->hasher;
+    return span_count > 0 ? hasher_add_frame(hasher, pieces->data, spans, span_count, why) : 0;
+}
+
+static bool take_note(void *context, const struct note *note)
+{
+    struct collector *collector = context;
+    struct failure why;
+    task_fail(collector->task, add_exception(collector, exception_of_note(note), &why), &why);
+    return false;
+}
+
+static struct text_writer writer_of(const struct collector *collector,
+                                    const struct manifest *manifest, enum single single)
+{
+    return (struct text_writer){.store = collector->task->store,
+                                .key = key_of_single(&manifest->summary.push, single),
+                                .part_size = collector->part_size};
+}
+
+/* By this machine's clock, right or wrong, since that one stamped the files. */
+static void describe_start(struct collector *collector)
+{
+    int64_t now = clock_wall();
+    int64_t ahead = now - store_now(collector->task->store);
+    json_set_bytes(collector->statement, "started", format_time(now).text);
+    json_object_set_new(collector->statement, "seconds_ahead_of_store",
+                        json_integer(ahead / SECOND));
+}
+
+static int begin(void *context, struct manifest *manifest, const struct push_budget *budget,
+                 struct failure *why)
+{
+    (void)budget;
+    struct collector *collector = context;
+    snprintf(manifest->summary.method, sizeof(manifest->summary.method), "%s", EVIDENCE_METHOD);
+    collector->hashes = writer_of(collector, manifest, SINGLE_HASHES);
+    collector->timeline = writer_of(collector, manifest, SINGLE_TIMELINE);
+    collector->custody = writer_of(collector, manifest, SINGLE_CUSTODY);
+    describe_start(collector);
+    circumstances_describe(collector->statement);
+    custody_print_head(collector->statement, &collector->line);
+    int error = text_write(&collector->custody, &collector->line, why);
+    bytes_print(&collector->line, "%s", HASHDEEP_HEADER);
+    return error ? error : text_write(&collector->hashes, &collector->line, why);
+}
+
+static int finish_custody(struct collector *collector, struct manifest *manifest,
+                          struct failure *why)
+{
+    json_auto_t *members = custody_of_backup(manifest);
+    json_set_count(members, "files", collector->files);
+    json_set_bytes(members, "finished", format_time(clock_wall()).text);
+    custody_print_tail(members, &collector->line);
+    struct object_sum *sum = &manifest->singles[SINGLE_CUSTODY];
+    int error = text_write(&collector->custody, &collector->line, why);
+    if (!error)
+        error = text_writer_finish(&collector->custody, sum, why);
+    collector->digest = sum->sha256;
+    return error;
+}
+
+static int end(void *context, struct manifest *manifest, struct failure *why)
+{
+    struct collector *collector = context;
+    int error = hasher_finish(collector->hasher, why);
+    if (!error)
+        error = text_writer_finish(&collector->hashes, &manifest->singles[SINGLE_HASHES], why);
+    if (!error)
+        error = text_writer_finish(&collector->timeline, &manifest->singles[SINGLE_TIMELINE], why);
+    return error ? error : finish_custody(collector, manifest, why);
+}
+
+struct collector *collector_create(struct task *task, const struct push_input *input,
+                                   json_t *statement, struct push_options *options)
+{
+    struct collector *collector = calloc(1, sizeof(*collector));
+    if (!collector) {
+        json_decref(statement);
+        return NULL;
+    }
+    collector->task = task;
+    collector->top = source_path(input->source);
+    collector->part_size = options->wishes.part_size ? options->wishes.part_size : USUAL_PART_SIZE;
+    collector->statement = statement;
+    collector->hasher = hasher_create(task, take_hash, collector);
+    pthread_mutex_init(&collector->lock, NULL);
+    if (!collector->hasher) {
+        collector_free(collector);
+        return NULL;
+    }
+    /* The three parts count against the budget, but grow from nothing: few captures fill them. */
+    options->plan = (struct push_plan){.context = collector,
+                                       .memory = 3 * collector->part_size,
+                                       .begin = begin,
+                                       .end = end,
+                                       .take_entry = take_entry,
+                                       .inspect = hash_pieces,
+                                       .take_note = take_note};
+    return collector;
+}
+
+struct sha256_text collector_digest(const struct collector *collector)
+{
+    return collector->digest;
+}
+
+uint64_t collector_unlisted(const struct collector *collector)
+{
+    return collector->unlisted;
+}
+
+void collector_free(struct collector *collector)
+{
+    if (!collector)
+        return;
+    text_writer_free(&collector->hashes);
+    text_writer_free(&collector->timeline);
+    text_writer_free(&collector->custody);
+    hasher_free(collector->hasher);
+    bytes_free(&collector->line);
+    json_decref(collector->statement);
+    pthread_mutex_destroy(&collector->lock);
+    free(collector);
+}

@@ -1,0 +1,115 @@
+#include "archive/evidence/custody.h"
+
+#include "archive/format/json.h"
+#include "base/cleanup.h"
+
+#define EXCEPTION_INDENT "    "
+
+static json_t *exception_of(const char *kind, const char *path, const char *reason)
+{
+    json_t *exception = json_object();
+    json_set_bytes(exception, "kind", kind);
+    json_set_bytes(exception, "path", path_shown(path));
+    json_set_bytes(exception, "reason", reason);
+    return exception;
+}
+
+json_t *exception_of_note(const struct note *note)
+{
+    return exception_of(note_kind_name(note->kind), note->path, note->reason);
+}
+
+json_t *exception_of_unlisted(const struct file_hash *file, const char *reason)
+{
+    json_t *exception = exception_of("not_in_hashes", file->path, reason);
+    json_set_count(exception, "size", file->size);
+    json_set_bytes(exception, "sha256", file->sha256.text);
+    return exception;
+}
+
+json_t *exception_of_timeline(const char *path)
+{
+    return exception_of("escaped_in_timeline", path, "the timeline shows a newline as %0A");
+}
+
+void exception_tally_add(struct exception_tally *tally, const json_t *exception)
+{
+    static const char *const facts[] = {"kind", "path", "path_hex", "sha256"};
+    uint64_t chained = json_integer_value(json_object_get(exception, "size"));
+    for (size_t at = 0; at < COUNT_OF(facts); at++) {
+        const char *text = json_string_value(json_object_get(exception, facts[at]));
+        struct hash128 hash = hash128(slice_of_text(text ? text : ""), chained);
+        memcpy(&chained, hash.bytes, sizeof(chained));
+    }
+    tally->count++;
+    tally->sum += chained;
+}
+
+/* In ASCII, so that no name can drive the terminal that shows the record. */
+static void print_value(const json_t *value, struct bytes *out)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    if (text)
+        bytes_add(out, text, strlen(text));
+    else
+        out->failed = true;
+}
+
+static void print_members(json_t *members, struct bytes *out)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(members, key, value) {
+        bytes_print(out, ",\n  \"%s\": ", key);
+        print_value(value, out);
+    }
+    out->failed |= !members;
+}
+
+void custody_print_head(json_t *members, struct bytes *out)
+{
+    bytes_print(out, "{\n  \"format\": %d", CUSTODY_FORMAT);
+    print_members(members, out);
+    bytes_print(out, ",\n  \"exceptions\": [");
+}
+
+void custody_print_exception(const json_t *exception, bool is_first, struct bytes *out)
+{
+    bytes_print(out, "%s\n" EXCEPTION_INDENT, is_first ? "" : ",");
+    print_value(exception, out);
+}
+
+void custody_print_tail(json_t *members, struct bytes *out)
+{
+    bytes_print(out, "\n  ]");
+    print_members(members, out);
+    bytes_print(out, "\n}\n");
+}
+
+json_t *custody_of_backup(const struct manifest *manifest)
+{
+    const struct backup_summary *summary = &manifest->summary;
+    json_t *members = json_object();
+    json_set_bytes(members, "name", summary->push.name);
+    json_set_bytes(members, "id", summary->push.id);
+    json_set_bytes(members, "kind", backup_kind_name(summary->kind));
+    json_set_bytes(members, "host", summary->host);
+    json_set_bytes(members, "label", summary->source);
+    json_set_count(members, "entries", summary->entries);
+    json_set_count(members, "bytes", summary->bytes);
+    json_set_count(members, "changed", summary->changed);
+    json_set_count(members, "unreadable", summary->unreadable);
+    json_t *sums = json_object();
+    for (enum single single = 0; single < SINGLE_CUSTODY; single++)
+        json_set_bytes(sums, single_name(single), manifest->singles[single].sha256.text);
+    json_object_set_new(members, "sha256", sums);
+    return members;
+}
+
+json_t *custody_parse_exception(struct slice line)
+{
+    static const char start[] = EXCEPTION_INDENT "{";
+    if (line.size < strlen(start) || memcmp(line.data, start, strlen(start)) != 0)
+        return NULL;
+    return json_loadb((const char *)line.data, line.size, JSON_DISABLE_EOF_CHECK, NULL);
+}

@@ -1,0 +1,75 @@
+#include "archive/evidence/text_reader.h"
+
+#include <errno.h>
+
+#include "archive/catalog.h"
+#include "archive/task.h"
+#include "base/text.h"
+
+#define FETCH_SIZE (4 * MIB)
+
+/* The deepest path has 1 MiB, and custody.json can take seven bytes for each of its bytes. */
+#define LONGEST_LINE (16 * MIB)
+
+int text_is_damaged(const struct text_reader *reader, const char *problem, struct failure *why)
+{
+    return object_is_damaged(reader->store, reader->key.text, problem, why);
+}
+
+/* Keeps what has not been taken. */
+static int fetch_more(struct text_reader *reader, struct failure *why)
+{
+    struct bytes *buffer = &reader->buffer;
+    buffer->size -= reader->taken;
+    if (buffer->size > 0)
+        memmove(buffer->data, buffer->data + reader->taken, buffer->size);
+    reader->taken = 0;
+    size_t size = min_u64(reader->expected.size - reader->fetched, FETCH_SIZE);
+    uint8_t *room = bytes_extend(buffer, size);
+    if (!room)
+        return out_of_memory(why);
+    int error = store_get(reader->store, reader->key.text, reader->fetched, room, size, why);
+    if (error)
+        return error;
+    sha256_add(&reader->sum, slice_of(room, size));
+    reader->fetched += size;
+    if (reader->fetched == reader->expected.size &&
+        !text_equal(sha256_end(&reader->sum).text, reader->expected.sha256.text))
+        return text_is_damaged(reader, "its checksum does not match", why);
+    return 0;
+}
+
+int text_read_line(struct text_reader *reader, struct slice *line, struct failure *why)
+{
+    *line = slice_of("", 0);
+    for (;;) {
+        size_t left = reader->buffer.size - reader->taken;
+        const uint8_t *start = left > 0 ? reader->buffer.data + reader->taken : line->data;
+        const uint8_t *newline = memchr(start, '\n', left);
+        if (newline || reader->fetched == reader->expected.size) {
+            *line = slice_of(start, newline ? (size_t)(newline + 1 - start) : left);
+            reader->taken += line->size;
+            return 0;
+        }
+        int error = left > LONGEST_LINE ? text_is_damaged(reader, "a line is too long", why)
+                                        : fetch_more(reader, why);
+        if (error)
+            return error;
+    }
+}
+
+int text_skip_rest(struct text_reader *reader, struct failure *why)
+{
+    int error = 0;
+    while (!error && reader->fetched < reader->expected.size) {
+        reader->taken = reader->buffer.size;
+        error = fetch_more(reader, why);
+    }
+    return error;
+}
+
+void text_reader_free(struct text_reader *reader)
+{
+    sha256_end(&reader->sum);
+    bytes_free(&reader->buffer);
+}
