@@ -4,7 +4,7 @@ pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 quietfs_library(base base Threads::Threads)
 quietfs_library(source source base)
 quietfs_library(engine engine base PkgConfig::URING)
-quietfs_library(mirror mirror source engine PkgConfig::FUSE)
+quietfs_library(mirror mirror source engine PkgConfig::FUSE ${CMAKE_DL_LIBS})
 quietfs_library(control control source engine)
 quietfs_library(cli cli mirror control)
 

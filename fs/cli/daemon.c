@@ -8,7 +8,10 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/exit.h"
 #include "engine/limit.h"
+#include "engine/map_place.h"
+#include "mirror/audit/logfile.h"
 #include "source/cluster.h"
 
 void warn_of_running_cluster(struct source *source)
@@ -19,6 +22,21 @@ void warn_of_running_cluster(struct source *source)
                         "be corrupt; use 'quietfs-s3 push --postgres', or put 'quietfs-s3 "
                         "postgres' around a tool that does not start a backup itself",
                         cluster.path);
+}
+
+int open_outputs(const struct site *sites, size_t count, struct settings *settings,
+                 struct audit **audit, struct failure *why)
+{
+    const char *log = settings->mirror.audit;
+    int error = 0;
+    for (const struct site *site = sites; !error && site < sites + count; site++) {
+        error = map_place_check(&settings->engine, source_root(site->source), why);
+        if (!error && log)
+            error = logfile_check_place(log, site->source, why);
+    }
+    if (error)
+        return error == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+    return log && audit_open(log, audit, why) ? EXIT_FAILED : EXIT_DONE;
 }
 
 /* Every file that any reader has open is a descriptor here. */
@@ -35,6 +53,7 @@ int daemon_start(struct daemon *daemon, const struct settings *settings, struct 
 {
     struct site *end = daemon->sites + daemon->count;
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     raise_descriptor_limit();
     daemon->ended_fd = eventfd(0, EFD_CLOEXEC);
     int error = daemon->ended_fd < 0 || chdir("/") ? -errno : 0;
@@ -45,13 +64,23 @@ int daemon_start(struct daemon *daemon, const struct settings *settings, struct 
     error = engine_create(&settings->engine, &daemon->engine, why);
     for (struct site *site = daemon->sites; !error && site < end; site++) {
         struct mirror_parts parts = {settings->mirror, site->source,      daemon->engine,
-                                     site->dropper,    &site->attachment, daemon->ended_fd};
+                                     site->dropper,    &site->attachment, daemon->ended_fd,
+                                     daemon->audit};
         engine_tuning(daemon->engine, source_root(site->source)); /* so stats knows its drives */
         error = mirror_start(&parts, &site->mirror, why);
     }
     if (!error)
         daemon->control = control_start(daemon->listener, &daemon->role, daemon->engine);
     return error;
+}
+
+bool daemon_close_outputs(struct daemon *daemon)
+{
+    struct failure why;
+    int error = engine_save_map(daemon->engine, &why);
+    if (error)
+        message_error("%s", why.text);
+    return audit_finish(daemon->audit) && !error;
 }
 
 bool daemon_finish(struct daemon *daemon, int64_t patience)

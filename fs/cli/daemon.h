@@ -18,6 +18,7 @@ struct daemon {
     size_t count;
     int listener; /* the caller's control_listen, which the daemon takes over */
     struct role role;
+    struct audit *audit; /* the caller's, or NULL */
     struct control *control;
     struct engine *engine;
     int ended_fd; /* readable once a mirror has been unmounted */
@@ -27,9 +28,17 @@ struct daemon {
 /* Warns if a plain copy of the source may be corrupt. */
 void warn_of_running_cluster(struct source *source);
 
+/* Checks where the map and the audit log would go, and opens the log. Call it before any mirror is
+ * mounted. Returns an exit code; unless that is 0, also why. */
+int open_outputs(const struct site *sites, size_t count, struct settings *settings,
+                 struct audit **audit, struct failure *why);
+
 /* Forks, so the process may have no threads yet. Returns 0, or -errno and why; the process can
  * then only exit. */
 int daemon_start(struct daemon *daemon, const struct settings *settings, struct failure *why);
+
+/* Completes the map and the audit log. Returns false, with a message, if either is not whole. */
+bool daemon_close_outputs(struct daemon *daemon);
 
 /* Waits for every mirror to be unmounted, and if they are in time, frees everything. If not, they
  * are still being served, and the process can only end with _exit. */

@@ -14,7 +14,7 @@ struct metric {
 };
 
 struct metrics {
-    struct metric items[15];
+    struct metric items[16];
 };
 
 struct drive_metrics {
@@ -32,6 +32,8 @@ static struct metrics metrics_of(const struct figures *figures)
         {"reads", true, "Reads from the source that ended.", (double)counts[COUNT_FINISHED]},
         {"reads_in_flight", false, "Reads under way.", (double)figures_in_flight(figures)},
         {"errors", true, "Reads from the source that failed.", (double)counts[COUNT_FAILED]},
+        {"zeroed_bytes", true, "Bad sectors that readers got as zeros.",
+         (double)counts[COUNT_ZEROED]},
         {"read_ahead_used_bytes", true, "Read ahead, then served.",
          (double)counts[COUNT_AHEAD_USED]},
         {"read_ahead_wasted_bytes", true, "Read ahead in vain.",

@@ -35,6 +35,8 @@ struct job {
     bool foreground;
     char *mountpoint;
     struct site site;
+    struct audit *audit;
+    bool lost_output; /* the map or the audit log is not whole */
 };
 
 static int find_mountpoint(struct job *job, const char *path, struct failure *why)
@@ -78,16 +80,16 @@ static void warn_if_sheltered(const char *source)
     }
 }
 
+/* Returns an exit code; unless that is 0, also why. */
 static int prepare(struct job *job, char **operands, struct failure *why)
 {
-    int error = source_open_any(operands[0], job->settings.engine.strict, &job->site.source, why);
-    if (!error)
-        error = find_mountpoint(job, operands[1], why);
-    if (!error)
-        warn_of_running_cluster(job->site.source);
-    if (!error && job->settings.mirror.allow_other)
+    if (source_open_any(operands[0], job->settings.engine.strict, &job->site.source, why) ||
+        find_mountpoint(job, operands[1], why))
+        return EXIT_FAILED;
+    warn_of_running_cluster(job->site.source);
+    if (job->settings.mirror.allow_other)
         warn_if_sheltered(source_path(job->site.source));
-    return error;
+    return open_outputs(&job->site, 1, &job->settings, &job->audit, why);
 }
 
 static bool falls_quiet(struct mirror *mirror)
@@ -102,13 +104,15 @@ static bool falls_quiet(struct mirror *mirror)
 }
 
 /* A reader must never find the empty directory under the mirror and take it for the source. */
-static void stop(struct site *site)
+static void stop(struct daemon *daemon)
 {
+    struct site *site = daemon->sites;
     if (falls_quiet(site->mirror) && attach_unmount(&site->attachment) == 0)
         return;
     message_error("stopped while %s is in use: its readers get errors from now on; remove the dead "
                   "mount with 'fusermount3 -u'",
                   site->attachment.mountpoint);
+    daemon_close_outputs(daemon);
     _exit(EXIT_FAILED);
 }
 
@@ -150,6 +154,7 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
         .count = 1,
         .listener = control_listen(site->attachment.device),
         .role = control_role("mount", source_path(site->source), job->mountpoint),
+        .audit = job->audit,
     };
     error = daemon_start(&daemon, &job->settings, why);
     if (error) {
@@ -163,9 +168,10 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     struct pollfd events[] = {{daemon.ended_fd, POLLIN}, {signals, POLLIN}};
     TEMP_FAILURE_RETRY(poll(events, 2, -1));
     if (!events[0].revents)
-        stop(site);
-    if (!daemon_finish(&daemon, SECOND))
-        _exit(EXIT_DONE); /* a copy of the mount lives on in another namespace */
+        stop(&daemon);
+    job->lost_output = !daemon_close_outputs(&daemon);
+    if (!daemon_finish(&daemon, SECOND)) /* a copy of the mount lives on in another namespace */
+        _exit(job->lost_output ? EXIT_FAILED : EXIT_DONE);
     return 0;
 }
 
@@ -211,12 +217,13 @@ int command_mount(int argc, char **argv)
         return EXIT_USAGE;
     }
     struct failure why;
-    int error = prepare(&job, arguments.operands, &why);
-    if (!error)
-        error = job.foreground ? serve(&job, -1, &why) : serve_in_background(&job, &why);
-    if (error)
+    code = prepare(&job, arguments.operands, &why);
+    if (!code && (job.foreground ? serve(&job, -1, &why) : serve_in_background(&job, &why)))
+        code = EXIT_FAILED;
+    if (code)
         message_error("%s", why.text);
+    audit_free(job.audit);
     source_close(job.site.source);
     free(job.mountpoint);
-    return error ? EXIT_FAILED : EXIT_DONE;
+    return job.lost_output ? EXIT_FAILED : code;
 }

@@ -120,7 +120,10 @@ void report_text(const struct sample *sample)
            format_size(counts[COUNT_AHEAD_WASTED]).text);
     printf("Memory      %s of %s\n", format_size(figures->memory).text,
            format_size(figures->budget).text);
-    printf("Errors      %" PRIu64 "\n", counts[COUNT_FAILED]);
+    printf("Errors      %" PRIu64, counts[COUNT_FAILED]);
+    if (counts[COUNT_ZEROED])
+        printf("; %s of bad sectors served as zeros", format_size(counts[COUNT_ZEROED]).text);
+    putchar('\n');
     print_drives(sample);
 }
 

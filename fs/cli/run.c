@@ -1,6 +1,7 @@
 /* quietfs run: this process supervises two children, the daemon and the command. The mounts are in
  * a namespace that only the three share, so however they end, nothing is left to clean up. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include "base/arith.h"
 #include "base/cleanup.h"
 #include "base/exit.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/layout.h"
@@ -30,13 +32,20 @@ struct job {
     struct launch launch;
     char *directory;
     struct layout layout;
+    struct audit *audit;
+    bool is_to_blame; /* run itself has failed, whatever the command did */
     pid_t daemon;
     int lifeline; /* the daemon lives while this is open */
 };
 
 static int verdict_of(const struct daemon *daemon)
 {
-    int code = EXIT_DONE;
+    uint64_t zeroed = engine_zeroed(daemon->engine);
+    if (zeroed)
+        message_error("%" PRIu64
+                      " bytes could not be read, and were served as zeros; the map says where",
+                      zeroed);
+    int code = zeroed ? EXIT_UNREADABLE : EXIT_DONE;
     for (const struct site *site = daemon->sites; site < daemon->sites + daemon->count; site++) {
         if (mirror_has_withheld(site->mirror))
             return EXIT_FAILED;
@@ -54,6 +63,7 @@ static int serve(struct job *job, int lifeline, int listener)
         .count = job->layout.site_count,
         .listener = listener,
         .role = control_role("run", source_path(job->layout.sites->source), job->launch.command[0]),
+        .audit = job->audit,
     };
     struct failure why;
     setsid(); /* Ctrl-C is for the command, which may still read while it winds down */
@@ -64,14 +74,16 @@ static int serve(struct job *job, int lifeline, int listener)
         return EXIT_FAILED;
     }
     struct pollfd events[] = {{lifeline, POLLIN}, {daemon.ended_fd, POLLIN}};
-    if (write(lifeline, "", 1) == 1 && TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 &&
-        !events[1].revents) {
-        if (job->settings.mirror.keeps_tally)
-            summary_print(&daemon, job->launch.command[0]);
-        return verdict_of(&daemon);
+    bool lasted = write(lifeline, "", 1) == 1 && TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 &&
+                  !events[1].revents;
+    bool has_outputs = daemon_close_outputs(&daemon);
+    if (!lasted) {
+        message_error("a mirror was cut off while the command ran; do not trust what it read");
+        return EXIT_FAILED;
     }
-    message_error("a mirror was cut off while the command ran; do not trust what it read");
-    return EXIT_FAILED;
+    if (job->settings.mirror.keeps_tally)
+        summary_print(&daemon, job->launch.command[0]);
+    return has_outputs ? verdict_of(&daemon) : EXIT_FAILED;
 }
 
 static int start_daemon(struct job *job, struct failure *why)
@@ -124,6 +136,7 @@ static int wait_for(pid_t command, const sigset_t *signals)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+/* Returns an exit code; unless that is 0, also why. */
 static int prepare(struct job *job, const struct arguments *arguments, struct failure *why)
 {
     struct mirror_settings *mirror = &job->settings.mirror;
@@ -136,13 +149,16 @@ static int prepare(struct job *job, const struct arguments *arguments, struct fa
         error = launch_enter_namespace(&mirror->only_own_ids, why);
     if (!error)
         error = layout_plan(&job->layout, arguments, &job->writable, &job->settings, why);
-    if (!error && job->directory && layout_covers(&job->layout, job->directory))
+    if (error)
+        return EXIT_FAILED;
+    if (job->directory && layout_covers(&job->layout, job->directory))
         job->launch.directory = job->directory;
-    if (!error)
-        error = layout_mount(&job->layout, mirror, why);
-    if (!error)
-        error = start_daemon(job, why);
-    return error ? error : layout_connect(&job->layout, why);
+    int code =
+        open_outputs(job->layout.sites, job->layout.site_count, &job->settings, &job->audit, why);
+    if (!code && (layout_mount(&job->layout, mirror, why) || start_daemon(job, why) ||
+                  layout_connect(&job->layout, why)))
+        code = EXIT_FAILED;
+    return code;
 }
 
 static int supervise(struct job *job, const struct arguments *arguments)
@@ -156,17 +172,30 @@ static int supervise(struct job *job, const struct arguments *arguments)
     sigprocmask(SIG_SETMASK, NULL, &job->launch.mask);
     priority_lower(&job->settings.process);
     struct failure why;
-    pid_t command = prepare(job, arguments, &why);
-    if (command == 0) {
+    pid_t command = -1;
+    int code = prepare(job, arguments, &why);
+    if (!code) {
         sigprocmask(SIG_BLOCK, &signals, NULL);
         if ((command = launch_command(&job->launch)) < 0)
-            failure_set(&why, command, "cannot start the command: %s", strerror(-command));
+            code =
+                failure_set(&why, EXIT_FAILED, "cannot start the command: %s", strerror(-command));
     }
-    if (command < 0)
+    if (code)
         message_error("%s", why.text);
-    int code = command < 0 ? EXIT_FAILED : wait_for(command, &signals);
+    else
+        code = wait_for(command, &signals);
     int verdict = stop_daemon(job);
+    job->is_to_blame = command < 0 || verdict;
     return code ? code : verdict;
+}
+
+/* For a caller that accepts some of the command's codes, and must not take ours for those. */
+static int exit_code_to_blame(int usual)
+{
+    const char *text = getenv("QUIETFS_FAILURE_EXIT");
+    uint64_t code;
+    return text && parse_count(text, &code) == 0 && code > 0 && code <= UINT8_MAX ? (int)code
+                                                                                  : usual;
 }
 
 int command_run(int argc, char **argv)
@@ -188,12 +217,14 @@ int command_run(int argc, char **argv)
         message_error("expected sources and a command: quietfs run SOURCE... -- COMMAND [ARG...]");
         code = EXIT_USAGE;
     }
+    job.is_to_blame = code == EXIT_USAGE;
     if (code == USAGE_OK) {
         job.launch.command = arguments.command;
         code = supervise(&job, &arguments);
     }
+    audit_free(job.audit);
     layout_free(&job.layout);
     free(job.directory);
     free(job.writable.items);
-    return code;
+    return job.is_to_blame ? exit_code_to_blame(code) : code;
 }

@@ -1,5 +1,7 @@
 #include "cli/usage.h"
 
+#include <errno.h>
+
 #include "base/exit.h"
 #include "cli/fstab.h"
 #include "control/config.h"
@@ -14,6 +16,19 @@ static int print_help(const char *help, const struct option_table *flags,
         options_print_settings(tables, stdout);
     }
     return EXIT_DONE;
+}
+
+static int settle(struct settings *settings, struct failure *why)
+{
+    if (settings->mirror.audit && !*settings->mirror.audit)
+        return failure_set(why, -EINVAL, "option 'audit' needs a value: audit=FILE");
+    if (settings->mirror.audit && settings->engine.io == IO_BUFFERED)
+        return failure_set(why, -EINVAL,
+                           "audit= implies strict, which forbids the cached reading that "
+                           "io=buffered asks for; leave one of them out");
+    settings->engine.strict |= settings->mirror.audit != NULL;
+    settings->mirror.guess = settings->engine.tuning == TUNING_ON;
+    return engine_settings_check(&settings->engine, why);
 }
 
 /* `extra`, unless NULL, is what -o takes besides the settings. */
@@ -37,11 +52,10 @@ static int parse(int argc, char **argv, const char *help, const struct option_ta
         return print_help(help, flags, tables);
     all[3].specs = NULL; /* not for the file, which the other commands read too */
     if (error || (settings && config_load(parsed.process.config, tables, &why)) ||
-        engine_settings_check(&parsed.engine, &why)) {
+        settle(&parsed, &why)) {
         message_error("%s", why.text);
         return EXIT_USAGE;
     }
-    parsed.mirror.guess = parsed.engine.tuning == TUNING_ON;
     if (settings)
         *settings = parsed;
     return USAGE_OK;

@@ -36,6 +36,7 @@ void handle_let_go(struct handle *handle)
         return;
     struct mirror *mirror = handle->mirror;
     locks_release_all(handle);
+    reading_end(handle->reading);
     handle->stream ? stream_close(handle->stream) : close_fd(&handle->fd);
     if (handle->set_aside)
         pool_end_set_aside(engine_pool(mirror->engine), handle->set_aside);

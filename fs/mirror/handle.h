@@ -9,8 +9,9 @@ struct handle {
     /* Fixed once it is attached. */
     struct mirror *mirror;
     struct node *node;
-    int fd;                /* -1 for a made-up directory */
-    struct stream *stream; /* a file's; owns the descriptor */
+    int fd;                  /* -1 for a made-up directory */
+    struct stream *stream;   /* a file's; owns the descriptor */
+    struct reading *reading; /* NULL unless it is audited */
     pid_t opener;
     bool has_window;
     struct statx at_open;

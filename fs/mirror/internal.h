@@ -14,6 +14,7 @@ struct mirror {
     struct source *source;
     struct engine *engine;
     struct dropper *dropper;
+    struct audit *audit; /* or NULL */
     struct fuse_session *session;
     struct loop *loop;
     struct nodes *nodes;
@@ -41,6 +42,11 @@ static inline struct mirror *mirror_of(fuse_req_t request)
 static inline pid_t caller_of(fuse_req_t request)
 {
     return fuse_req_ctx(request)->pid;
+}
+
+static inline struct caller identify_caller(fuse_req_t request)
+{
+    return (struct caller){caller_of(request), fuse_req_ctx(request)->uid};
 }
 
 /* A node's id is its address. */

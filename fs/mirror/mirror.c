@@ -159,6 +159,7 @@ int mirror_start(const struct mirror_parts *parts, struct mirror **started, stru
             .source = parts->source,
             .engine = parts->engine,
             .dropper = parts->dropper,
+            .audit = parts->audit,
             .validity = validity_within(parts->settings.attr_timeout),
         };
     int error = mirror ? start(mirror, parts) : -ENOMEM;

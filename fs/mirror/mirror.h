@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "mirror/attach.h"
+#include "mirror/audit/audit.h"
 #include "mirror/dropper.h"
 #include "mirror/settings.h"
 #include "source/source.h"
@@ -16,6 +17,7 @@ struct mirror_parts {
     struct dropper *dropper;
     struct attachment *attachment; /* the mirror takes over its descriptor */
     int ended_fd;                  /* an eventfd; gets 1 when the mirror has been unmounted */
+    struct audit *audit;           /* or NULL */
 };
 
 /* Starts serving on threads of its own. The parts must outlive the mirror.

@@ -105,7 +105,10 @@ static void close_file(struct handle *handle)
     bool empty_now = node->size.filled && LIST_EMPTY(&node->handles);
     node->emptying |= empty_now;
     bool used_fills = handle->uses_fills;
+    bool met_others_pages = node->size.filled && !used_fills;
     node_unlock(mirror->nodes, node);
+    if (met_others_pages)
+        reading_note_use(handle->reading);
     struct drop *drop;
     if (empty_now) {
         /* With nothing open no page waits for the daemon, so this cannot wait for the daemon. */
@@ -121,6 +124,14 @@ static void close_file(struct handle *handle)
         return;
     }
     handle_let_go(handle);
+}
+
+static int begin_audit(struct handle *handle, struct caller caller)
+{
+    struct mirror *mirror = handle->mirror;
+    AUTO_FREE char *path = mirror_path_of(mirror, handle->node);
+    struct opening opening = {mirror->source, handle->stream, path, &handle->at_open, caller};
+    return path ? reading_begin(mirror->audit, &opening, &handle->reading) : -ENOMEM;
 }
 
 static int open_file(fuse_req_t request, struct node *node, const struct fuse_file_info *info,
@@ -142,6 +153,11 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
         handle_let_go(handle);
         return error;
     }
+    if (handle->mirror->audit && !is_kernels_own(info) &&
+        (error = begin_audit(handle, identify_caller(request)))) {
+        close_file(handle);
+        return error;
+    }
     if (attributes.stx_size == 0) /* it is part of the walk, though it will get no read */
         lookahead_note(handle->mirror->lookahead, node);
     *opened = handle;
@@ -150,10 +166,12 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
 
 /* Where one read(2) can span several pages or requests, a failure or a dead daemon shows as a short
  * count. tar takes that for a file that shrank, and only a failed close makes it exit 2. A live
- * file may grow that large, and its fcntl locks should end with the close. */
+ * file may grow that large, and its fcntl locks should end with the close. An audit's line is
+ * written then. */
 static bool needs_flush(const struct handle *handle)
 {
-    return handle->has_window || handle->at_open.stx_size > STREAM_READ_MAX / 2 ||
+    return handle->reading || handle->has_window ||
+           handle->at_open.stx_size > STREAM_READ_MAX / 2 ||
            !source_is_settled(&handle->at_open, clock_wall());
 }
 
@@ -207,7 +225,8 @@ void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
         locks_release_owner(handle, info->lock_owner);
         tally(handle);
     }
-    fuse_reply_err(request, handle && atomic_load(&handle->hid_error) ? EIO : 0);
+    bool failed = handle && (!reading_flush(handle->reading) || atomic_load(&handle->hid_error));
+    fuse_reply_err(request, failed ? EIO : 0);
 }
 
 void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)

@@ -21,6 +21,7 @@ struct pending_read {
 static void report(struct handle *handle, uint64_t offset, int error)
 {
     atomic_store(&handle->mirror->failed_reads, true);
+    reading_note_error(handle->reading);
     if (atomic_exchange(&handle->said_error, true))
         return;
     AUTO_FREE char *path = mirror_path_of(handle->mirror, handle->node);
@@ -31,6 +32,7 @@ static void report(struct handle *handle, uint64_t offset, int error)
 static void reply(struct stream_read *read, ssize_t result, const struct iovec *pieces, int count)
 {
     struct pending_read *pending = (struct pending_read *)read;
+    struct reading *reading = pending->handle->reading;
     if (result < 0) {
         if (pending->hides_error)
             atomic_store(&pending->handle->hid_error, true);
@@ -38,9 +40,14 @@ static void reply(struct stream_read *read, ssize_t result, const struct iovec *
             report(pending->handle, read->offset, (int)-result);
         fuse_reply_err(pending->request, (int)-result);
     } else if (pending->is_fill && (size_t)result < read->length) {
+        reading_note_error(reading);
         fuse_reply_err(pending->request, EIO); /* the file shrank; see size.h */
+    } else if (reading_before_reply(reading)) {
+        struct served served = {read, pieces, count, pending->is_fill};
+        bool arrived = fuse_reply_iov(pending->request, pieces, count) == 0;
+        reading_after_reply(reading, arrived ? &served : NULL);
     } else {
-        fuse_reply_iov(pending->request, pieces, count);
+        fuse_reply_err(pending->request, EIO);
     }
     handle_let_go(pending->handle);
     free(pending);
@@ -119,7 +126,7 @@ static void begin_fill(struct pending_read *pending)
 }
 
 /* Before any read is served: what was fetched before the open counts only if nothing changed. */
-static void begin(struct handle *handle, off_t offset)
+static void begin(struct handle *handle, struct caller caller, off_t offset)
 {
     struct statx now;
     pthread_mutex_lock(&handle->lock);
@@ -129,6 +136,8 @@ static void begin(struct handle *handle, off_t offset)
         stream_discard(handle->stream);
     atomic_store(&handle->begun, true);
     pthread_mutex_unlock(&handle->lock);
+    if (first)
+        reading_set_reader(handle->reading, caller);
     if (first && offset == 0 && handle->at_open.stx_size > 0)
         lookahead_note(handle->mirror->lookahead, handle->node);
 }
@@ -155,7 +164,7 @@ void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
         return;
     }
     if (!atomic_load(&handle->begun))
-        begin(handle, offset);
+        begin(handle, identify_caller(request), offset);
     handle_hold(handle);
     /* The kernel names a lock owner in every read but a fill. */
     *pending = (struct pending_read){
@@ -191,6 +200,8 @@ void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
     (void)id;
     struct handle *handle = handle_of(info);
     off_t found = handle ? seek(handle, offset, whence) : -EBADF;
+    if (handle && found == -ENXIO && whence == SEEK_DATA && offset == 0) /* it is all one hole */
+        reading_note_use(handle->reading);
     if (found < 0)
         fuse_reply_err(request, (int)-found);
     else

@@ -133,6 +133,17 @@ void reader_admit(struct readers *readers, pid_t thread)
         atomic_store(slot, 0);
 }
 
+struct process reader_process(pid_t thread)
+{
+    static const char label[] = "\nTgid:";
+    char status[512];
+    sysfile_text(status, sizeof(status), "/proc/%d/status", thread);
+    const char *found = strstr(status, label);
+    struct process process = {found ? (pid_t)strtol(found + strlen(label), NULL, 10) : thread};
+    sysfile_text(process.name, sizeof(process.name), "/proc/%d/comm", process.id);
+    return process;
+}
+
 bool reader_is_single_threaded(pid_t thread)
 {
     char status[4096];

@@ -22,6 +22,14 @@ bool command_suits_window(const char *words, size_t length);
 bool reader_try_refuse(struct readers *readers, pid_t thread);
 void reader_admit(struct readers *readers, pid_t thread);
 
+struct process {
+    pid_t id;
+    char name[16]; /* "" if it cannot be seen */
+};
+
+/* The process that the thread belongs to. */
+struct process reader_process(pid_t thread);
+
 bool reader_is_single_threaded(pid_t thread);
 
 /* Whether a signal that asks for its end waits for the thread. True if that cannot be told. */

@@ -13,6 +13,8 @@ const struct option_spec mirror_options[] = {
      "let other users read what they may read in the source"},
     {"one_file_system", OPTION_FLAG, FIELD(one_file_system), NULL,
      "show nested mounts and subvolumes as empty directories"},
+    {"audit", OPTION_TEXT, FIELD(audit), "FILE",
+     "log each file that is read, with its SHA-256; implies strict"},
     {"noexec", OPTION_FLAG, FIELD(noexec), NULL, "let no program be run from the mirror"},
     /* True of every mirror. */
     {"ro", OPTION_IGNORED},

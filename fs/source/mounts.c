@@ -66,6 +66,7 @@ static int parse_line(char *line, struct mount_entry *entry)
     entry->id = strtoull(fields[0], NULL, 10);
     entry->device = makedev((unsigned)strtoul(fields[2], NULL, 10),
                             (unsigned)strtoul(strchr(fields[2], ':') + 1, NULL, 10));
+    entry->root = unescape(fields[3]);
     entry->path = unescape(fields[4]);
     entry->type = strsep(&tail, " ");
     strsep(&tail, " ");

@@ -9,6 +9,7 @@
 struct mount_entry {
     uint64_t id;
     uint64_t device;
+    const char *root; /* the directory of its file system that it shows */
     const char *path;
     const char *type;
     const char *options; /* the file system's own, such as data=journal */

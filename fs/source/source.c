@@ -8,9 +8,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "base/fdpath.h"
+#include "base/sysfile.h"
 #include "base/text.h"
 #include "source/clone.h"
 #include "source/mounts.h"
@@ -277,6 +279,27 @@ const char *source_single_name(const struct source *source)
 bool source_is_device(const struct source *source)
 {
     return source->device >= 0;
+}
+
+uint64_t source_device_writes(const struct source *source)
+{
+    enum {
+        SECTORS_WRITTEN = 6,
+        SECTORS_DISCARDED = 13
+    };
+    struct stat node;
+    char counters[512];
+    if (!source_is_device(source) || fstat(source->device, &node))
+        return 0;
+    sysfile_text(counters, sizeof(counters), "/sys/dev/block/%u:%u/stat", major(node.st_rdev),
+                 minor(node.st_rdev));
+    uint64_t total = 0;
+    char *at = counters;
+    for (int column = 0; column <= SECTORS_DISCARDED; column++) {
+        uint64_t value = strtoull(at, &at, 10);
+        total += column == SECTORS_WRITTEN || column == SECTORS_DISCARDED ? value : 0;
+    }
+    return total;
 }
 
 int source_stat_single(const struct source *source, struct statx *attributes)

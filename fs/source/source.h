@@ -37,6 +37,9 @@ const char *source_single_name(const struct source *source);
 
 bool source_is_device(const struct source *source);
 
+/* A number that moves when the device is written to through this kernel. 0 for any other source. */
+uint64_t source_device_writes(const struct source *source);
+
 /* The present attributes of a single source. A device's are those of a read-only regular file of
  * its size, without holes; its time stamps are its node's, and say nothing of its contents. */
 int source_stat_single(const struct source *source, struct statx *attributes);

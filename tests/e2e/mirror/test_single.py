@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from support.cache import cached_bytes, evict, opened
+from support.cache import cached_bytes, cached_bytes_of_descriptor, evict, opened
 from support.commands import run
 from support.filesystems import loop_device, mounted, tmpfs
 from support.needs import require_programs, require_root
@@ -51,6 +51,7 @@ def test_device_is_one_read_only_regular_file(mount, image, cleanup, sector_size
         assert os.pread(fd, 1000, size - 123) == DATA[size - 123:size]
         assert os.pread(fd, 1000, size) == b""
         assert (os.lseek(fd, 7, os.SEEK_DATA), os.lseek(fd, 7, os.SEEK_HOLE)) == (7, size)
+    assert cached_bytes_of_descriptor(held) == 0
     assert mirror.messages() == []
     with pytest.raises(OSError) as refusal:
         raw.open("r+b")

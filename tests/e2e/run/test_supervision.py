@@ -37,6 +37,15 @@ def test_exit_status_is_that_of_the_command(quiet, source, status):
     assert quiet(source, "--", "sh", "-c", f"exit {status}", status=status).stderr == ""
 
 
+def test_failures_of_its_own_can_be_given_a_code_of_their_own(quiet, source):
+    environment = {**os.environ, "QUIETFS_FAILURE_EXIT": "99"}
+    quiet(source, "--", "false", env=environment, status=1)
+    quiet(source / "missing", "--", "false", env=environment, status=99)
+    quiet("-o", "nonsense", source, "--", "false", env=environment, status=99)
+    (source / "file").write_text("text")
+    quiet("-o", "audit=/dev/full", source, "--", "cat", source / "file", env=environment, status=99)
+
+
 def test_death_by_a_signal_shows_in_the_exit_status(quiet, source):
     result = quiet(source, "--", "sh", "-c", "kill -USR1 $$", status=None)
     assert result.returncode in (-signal.SIGUSR1, 128 + signal.SIGUSR1)

@@ -1,0 +1,167 @@
+#include "mirror/audit/logfile.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/cleanup.h"
+#include "engine/overlap.h"
+#include "source/within.h"
+
+/* The log's own pages would evict others too. */
+#define DROP_EVERY MIB
+
+struct logfile {
+    /* Fixed once open. */
+    const char *path;
+    int fd;
+    bool is_regular;
+
+    atomic_bool failed;
+    pthread_mutex_t lock; /* guards the file's end, and this: */
+    uint64_t since_drop;
+};
+
+static int cannot_write(const char *path, int error, struct failure *why)
+{
+    return failure_set(why, error,
+                       "cannot write the audit log %s: %s; name a file in a directory that you may "
+                       "write to, outside the source",
+                       path, strerror(-error));
+}
+
+/* The real path of the file, or of the directory that it will be made in. */
+static char *resolve(const char *path, bool exists)
+{
+    AUTO_FREE char *copy = strdup(path);
+    return copy ? realpath(exists ? copy : dirname(copy), NULL) : NULL;
+}
+
+int logfile_check_place(const char *path, struct source *source, struct failure *why)
+{
+    struct stat file;
+    bool exists = stat(path, &file) == 0;
+    if (exists && (S_ISFIFO(file.st_mode) || S_ISCHR(file.st_mode)))
+        return 0;
+    if (exists && !S_ISREG(file.st_mode))
+        return failure_set(why, -EINVAL, "cannot write the audit log %s: it is not a file", path);
+    if (!exists && lstat(path, &file) == 0)
+        return cannot_write(path, -ENOENT, why); /* a link that leads who knows where */
+    AUTO_FREE char *real = resolve(path, exists);
+    AUTO_CLOSE int place = real ? open(real, O_PATH | O_CLOEXEC) : -1;
+    if (place < 0)
+        return cannot_write(path, -errno, why);
+    bool shares_drives = overlap_writes_to(place, source_root(source));
+    bool may_be_linked = exists && file.st_nlink > 1;
+    if (source_contains(source, real) ||
+        (shares_drives && (source_is_device(source) || may_be_linked)))
+        return failure_set(why, -EINVAL,
+                           "the audit log %s %s inside the source %s, which must not change; put it "
+                           "on another file system",
+                           path, may_be_linked ? "has hard links, and may lie" : "would lie",
+                           source_path(source));
+    if (shares_drives)
+        message_warning("the audit log %s is on the file system of the source %s, and may take the "
+                        "place of deleted data there; another file system is safer",
+                        path, source_path(source));
+    return 0;
+}
+
+/* A crash may have cut the last line short, and the next one should not go down with it. */
+static bool ends_within_line(const char *path, off_t size)
+{
+    char last = '\n';
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+}
+
+int logfile_open(const char *path, struct logfile **opened, struct failure *why)
+{
+    struct stat file;
+    /* A FIFO without a reader is refused, not waited for. */
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    AUTO_CLOSE int fd = open(path, flags, S_IRUSR | S_IWUSR);
+    if (fd < 0 || fcntl(fd, F_SETFL, O_APPEND) || fstat(fd, &file))
+        return cannot_write(path, -errno, why);
+    bool is_regular = S_ISREG(file.st_mode);
+    if (is_regular && ends_within_line(path, file.st_size) && write(fd, "\n", 1) != 1)
+        return cannot_write(path, -errno, why);
+    struct logfile *logfile = malloc(sizeof(*logfile));
+    if (!logfile)
+        return cannot_write(path, -ENOMEM, why);
+    *logfile = (struct logfile){path, take_fd(&fd), is_regular};
+    pthread_mutex_init(&logfile->lock, NULL);
+    *opened = logfile;
+    return 0;
+}
+
+void logfile_close(struct logfile *logfile)
+{
+    if (!logfile)
+        return;
+    close(logfile->fd);
+    pthread_mutex_destroy(&logfile->lock);
+    free(logfile);
+}
+
+static bool conclude(struct logfile *logfile, int error)
+{
+    if (error && !atomic_exchange(&logfile->failed, true))
+        message_error("cannot write the audit log %s: %s; nothing more is served, since it could "
+                      "not be recorded",
+                      logfile->path, strerror(-error));
+    return !logfile_has_failed(logfile);
+}
+
+/* Called with the lock. */
+static int append(struct logfile *logfile, const char *line, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(logfile->fd, line + done, length - done));
+        if (written < 0) {
+            int error = -errno;
+            off_t end = done ? lseek(logfile->fd, 0, SEEK_CUR) : -1;
+            if (end >= 0 && ftruncate(logfile->fd, end - (off_t)done))
+                message_warning("the last line of %s is cut short", logfile->path);
+            return error;
+        }
+        done += written;
+    }
+    logfile->since_drop += length;
+    if (logfile->since_drop >= DROP_EVERY) {
+        logfile->since_drop = 0;
+        posix_fadvise(logfile->fd, 0, 0, POSIX_FADV_DONTNEED);
+    }
+    return 0;
+}
+
+bool logfile_add(struct logfile *logfile, const struct record *record)
+{
+    AUTO_FREE char *line = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&line, &length);
+    if (!out)
+        return conclude(logfile, -ENOMEM);
+    record_print(record, out);
+    bool is_cut = ferror(out);
+    if (fclose(out) || is_cut || !line)
+        return conclude(logfile, -ENOMEM);
+    pthread_mutex_lock(&logfile->lock);
+    bool added = !logfile_has_failed(logfile) && conclude(logfile, append(logfile, line, length));
+    pthread_mutex_unlock(&logfile->lock);
+    return added;
+}
+
+bool logfile_sync(struct logfile *logfile)
+{
+    int error = logfile->is_regular && fsync(logfile->fd) ? -errno : 0;
+    posix_fadvise(logfile->fd, 0, 0, POSIX_FADV_DONTNEED);
+    return conclude(logfile, error);
+}
+
+bool logfile_has_failed(struct logfile *logfile)
+{
+    return atomic_load(&logfile->failed);
+}
