@@ -115,14 +115,16 @@ uint64_t fetch_budget_memory(const struct fetch_budget *budget)
     return cost(budget->batches, budget->batch_size) + cost(budget->workers, budget->scratch_size);
 }
 
-int budget_for_fetch(uint64_t memory, unsigned downloads, size_t frame_size,
+int budget_for_fetch(uint64_t memory, unsigned downloads, size_t frame_size, bool assembles,
                      struct fetch_budget *budget, struct failure *why)
 {
+    frame_size = round_up(max_u64(frame_size, 1), POOL_GRAIN);
     /* A worker also waits for the drives, so it takes two to keep one download going. */
     size_t smallest_batch = codec_bound(frame_size);
     *budget = (struct fetch_budget){
         .batch_size = max_u64(BATCH_USUAL_SIZE, smallest_batch),
-        .scratch_size = max_u64(frame_size, 1),
+        .frame_size = frame_size,
+        .scratch_size = assembles ? 2 * frame_size : frame_size,
         .batches = 2 * downloads + 1,
         .workers = 2 * downloads,
     };

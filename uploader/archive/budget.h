@@ -1,6 +1,7 @@
 /* How a memory budget is divided into buffers and threads. Pure. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/arith.h"
@@ -46,12 +47,13 @@ uint64_t push_budget_memory(const struct push_budget *budget);
 
 struct fetch_budget {
     size_t batch_size;   /* the most that one request fetches */
-    size_t scratch_size; /* a worker's room for one expanded frame */
+    size_t frame_size;   /* the most that an expanded frame holds */
+    size_t scratch_size; /* a worker's room for one; for two, if it puts them together */
     unsigned batches;
     unsigned workers;
     unsigned downloads;
 };
 
-int budget_for_fetch(uint64_t memory, unsigned downloads, size_t frame_size,
+int budget_for_fetch(uint64_t memory, unsigned downloads, size_t frame_size, bool assembles,
                      struct fetch_budget *budget, struct failure *why);
 uint64_t fetch_budget_memory(const struct fetch_budget *budget);

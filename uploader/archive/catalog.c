@@ -31,6 +31,20 @@ int catalog_load(struct store *store, const char *name, struct manifest *manifes
     return error;
 }
 
+int catalog_load_push(struct store *store, const struct push_id *push, struct manifest *manifest,
+                      struct failure *why)
+{
+    int error = catalog_load(store, push->name, manifest, why);
+    if (error == -ENOENT)
+        return failure_set(why, error, "%s/%s is missing", store_address(store),
+                           key_of_manifest(push->name).text);
+    if (error || push_id_equal(&manifest->summary.push, push))
+        return error;
+    manifest_free(manifest);
+    return failure_set(why, -ENOENT, "%s was deleted from %s, and another backup has its name",
+                       push->name, store_address(store));
+}
+
 struct catalog_reading {
     struct store *store;
     struct catalog *catalog;
@@ -102,6 +116,23 @@ void catalog_free(struct catalog *catalog)
 {
     free(catalog->backups);
     *catalog = (struct catalog){0};
+}
+
+const struct backup_summary *catalog_find(const struct catalog *catalog, const struct push_id *push)
+{
+    for (size_t at = 0; at < catalog->count; at++) {
+        if (push_id_equal(&catalog->backups[at].push, push))
+            return &catalog->backups[at];
+    }
+    return NULL;
+}
+
+bool catalog_lacks_ancestor(const struct catalog *catalog, size_t which)
+{
+    const struct backup_summary *link = &catalog->backups[which];
+    for (uint64_t depth = link->depth; link && depth > 0; depth--)
+        link = catalog_find(catalog, &link->parent);
+    return !link || link->depth > 0;
 }
 
 int catalog_choose(struct store *store, const char *name, struct manifest *manifest,

@@ -1,12 +1,18 @@
 /* The backups in a store. */
 #pragma once
 
+#include <errno.h>
+
 #include "archive/format/manifest.h"
 #include "store/store.h"
 
 /* Returns 0, -ENOENT if there is no such backup, or what manifest_decode or the store gives. */
 int catalog_load(struct store *store, const char *name, struct manifest *manifest,
                  struct failure *why);
+
+/* The same, but also -ENOENT if the name is another push's by now. */
+int catalog_load_push(struct store *store, const struct push_id *push, struct manifest *manifest,
+                      struct failure *why);
 
 /* All zeros is an empty one. */
 struct catalog {
@@ -21,6 +27,13 @@ int catalog_read(struct store *store, struct catalog *catalog, struct failure *w
 void catalog_free(struct catalog *catalog);
 #define AUTO_CATALOG __attribute__((cleanup(catalog_free)))
 
+/* The backup that this push made, or NULL. */
+const struct backup_summary *catalog_find(const struct catalog *catalog,
+                                          const struct push_id *push);
+
+/* Whether the chain of one of its backups ends before a full one. */
+bool catalog_lacks_ancestor(const struct catalog *catalog, size_t which);
+
 /* As catalog_load, with the newest backup for a NULL name. That fails while any manifest is
  * unusable, since the unusable one may be the newest. */
 int catalog_choose(struct store *store, const char *name, struct manifest *manifest,
@@ -29,6 +42,12 @@ int catalog_choose(struct store *store, const char *name, struct manifest *manif
 /* Says that an object is not what was stored, and returns -EBADMSG. */
 int object_is_damaged(struct store *store, const char *key, const char *problem,
                       struct failure *why);
+
+/* Whether an error says that an object is missing or damaged, not that the store has failed. */
+static inline bool is_damage(int error)
+{
+    return error == -ENOENT || error == -EBADMSG || error == -ENODATA;
+}
 
 /* Checks by one listing that the objects of the manifest's data and index are there, with their
  * sizes; with `all`, the others too. */

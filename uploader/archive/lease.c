@@ -93,16 +93,17 @@ static void lease_free(struct lease *lease)
     free(lease);
 }
 
-int lease_take(struct task *task, const struct push_id *push, struct lease **taken,
+int lease_take(struct task *task, const struct backup_summary *backup, struct lease **taken,
                struct failure *why)
 {
     struct lease *lease = calloc(1, sizeof(*lease));
     if (!lease)
         return out_of_memory(why);
-    json_auto_t *holder = json_pack("{s:s, s:i, s:n}", "pid_space", own_pid_space().text, "pid",
-                                    (int)getpid(), "parent");
+    json_auto_t *holder =
+        json_pack("{s:s, s:i, s:o}", "pid_space", own_pid_space().text, "pid", (int)getpid(),
+                  "parent", json_of_push(backup->depth > 0 ? &backup->parent : NULL));
     lease->task = task;
-    lease->key = key_in_push(push, LEASE_OBJECT);
+    lease->key = key_in_push(&backup->push, LEASE_OBJECT);
     lease->text = json_dumps(holder, 0);
     lease->renewed = clock_read(CLOCK_BOOTTIME);
     pthread_mutex_init(&lease->lock, NULL);
@@ -136,9 +137,8 @@ int lease_end(struct lease *lease, struct failure *why)
 }
 
 /* An ID that was reused counts as the holder's, until the lease is too old. */
-static bool holder_has_ended(const char *text)
+static bool holder_has_ended(json_t *holder)
 {
-    json_auto_t *holder = json_loads(text, 0, NULL);
     const char *space;
     int pid;
     return json_unpack(holder, "{s:s, s:i}", "pid_space", &space, "pid", &pid) == 0 && *space &&
@@ -147,7 +147,7 @@ static bool holder_has_ended(const char *text)
 }
 
 int lease_examine(struct store *store, const struct push_id *push, enum lease_state *state,
-                  struct failure *why)
+                  struct push_id *parent, struct failure *why)
 {
     struct key key = key_in_push(push, LEASE_OBJECT);
     struct store_object object;
@@ -160,6 +160,15 @@ int lease_examine(struct store *store, const struct push_id *push, enum lease_st
     if (error)
         return error == -ENOENT ? 0 : error;
     bool is_old = store_now(store) - object.modified > LEASE_LIFETIME;
-    *state = is_old || holder_has_ended(text) ? LEASE_DEAD : LEASE_LIVE;
+    json_auto_t *holder = json_loads(text, 0, NULL);
+    *state = is_old || holder_has_ended(holder) ? LEASE_DEAD : LEASE_LIVE;
+    if (*state != LEASE_LIVE || !parent)
+        return 0;
+    if (!holder)
+        return failure_set(why, -EIO,
+                           "cannot tell from %s/%s what that push builds on; try again "
+                           "in an hour",
+                           store_address(store), key.text);
+    push_from_json(json_object_get(holder, "parent"), parent);
     return 0;
 }

@@ -1,7 +1,8 @@
-/* The object by which a running push tells `prune` that its objects are not leftovers. */
+/* The object by which a running push tells `prune` that its objects are not leftovers, and that
+ * it needs its parent. */
 #pragma once
 
-#include "archive/format/keys.h"
+#include "archive/format/manifest.h"
 #include "archive/task.h"
 #include "base/clock.h"
 
@@ -14,7 +15,7 @@ struct lease;
 
 /* Writes the lease, which must be the push's first object, and renews it in the background.
  * Fails the task if it is lost. */
-int lease_take(struct task *task, const struct push_id *push, struct lease **lease,
+int lease_take(struct task *task, const struct backup_summary *backup, struct lease **lease,
                struct failure *why);
 
 /* Stops renewing, and frees `lease`. Unless the task has failed, renews once more first: after a 0,
@@ -27,5 +28,6 @@ enum lease_state {
     LEASE_LIVE,
 };
 
+/* Fills in `parent`, unless that is NULL, if the lease is live and names one. */
 int lease_examine(struct store *store, const struct push_id *push, enum lease_state *state,
-                  struct failure *why);
+                  struct push_id *parent, struct failure *why);

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "archive/read/verify.h"
+#include "archive/read/cat.h"
 #include "cli/commands.h"
 #include "cli/session.h"
 

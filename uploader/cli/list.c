@@ -54,7 +54,7 @@ static struct time_text format_seconds(time_t seconds)
     return result;
 }
 
-static void print_backup(const struct backup_summary *backup, int name_width)
+static void print_backup(const struct backup_summary *backup, bool is_broken, int name_width)
 {
     printf("%-*s  %s  %-6s  %10s  %10s  ", name_width, backup->push.name,
            format_seconds(clock_split(backup->started).tv_sec).text, backup_kind_name(backup->kind),
@@ -62,6 +62,15 @@ static void print_backup(const struct backup_summary *backup, int name_width)
     print_escaped(backup->host);
     putchar(':');
     print_escaped(backup->source);
+    if (*backup->method) {
+        fputs("  (", stdout);
+        print_escaped(backup->method);
+        putchar(')');
+    }
+    if (backup->depth > 0)
+        printf("  (incremental %" PRIu64 ", on %s)", backup->depth, backup->parent.name);
+    if (is_broken)
+        fputs("  (broken chain)", stdout);
     if (backup->unreadable > 0)
         printf("  (%" PRIu64 " unreadable)", backup->unreadable);
     if (backup->changed > 0)
@@ -78,7 +87,7 @@ static void print_backups(const struct catalog *catalog, bool with_heading)
         printf("%-*s  %-19s  %-6s  %10s  %10s  %s\n", (int)name_width, "NAME", "STARTED (UTC)",
                "KIND", "SIZE", "STORED", "SOURCE");
     for (size_t at = 0; at < catalog->count; at++)
-        print_backup(&catalog->backups[at], (int)name_width);
+        print_backup(&catalog->backups[at], catalog_lacks_ancestor(catalog, at), (int)name_width);
 }
 
 static void list_backups(struct session *session)
@@ -89,8 +98,12 @@ static void list_backups(struct session *session)
         return;
     if (session->json) {
         struct json_list list = {0};
-        for (size_t at = 0; at < catalog.count; at++)
-            json_list_add(&list, json_of_backup(&catalog.backups[at]));
+        for (size_t at = 0; at < catalog.count; at++) {
+            json_t *facts = json_of_backup(&catalog.backups[at]);
+            json_object_set_new(facts, "broken",
+                                json_boolean(catalog_lacks_ancestor(&catalog, at)));
+            json_list_add(&list, facts);
+        }
         json_list_end(&list);
     } else {
         print_backups(&catalog, !session->quiet);

@@ -23,6 +23,9 @@ json_t *json_of_backup(const struct backup_summary *summary)
     json_t *facts = json_object();
     json_set_bytes(facts, "name", summary->push.name);
     json_set_bytes(facts, "id", summary->push.id);
+    json_object_set_new(facts, "parent",
+                        summary->depth > 0 ? json_string(summary->parent.name) : json_null());
+    json_set_count(facts, "depth", summary->depth);
     json_set_bytes(facts, "kind", backup_kind_name(summary->kind));
     if (*summary->method)
         json_set_bytes(facts, "method", summary->method);
@@ -32,6 +35,7 @@ json_t *json_of_backup(const struct backup_summary *summary)
     json_set_bytes(facts, "finished", format_time(summary->finished).text);
     json_set_count(facts, "entries", summary->entries);
     json_set_count(facts, "bytes", summary->bytes);
+    json_set_count(facts, "new_bytes", summary->new_bytes);
     json_set_count(facts, "stored_bytes", summary->stored_bytes);
     json_set_count(facts, "changed", summary->changed);
     json_set_count(facts, "unreadable", summary->unreadable);

@@ -20,6 +20,12 @@ struct request {
 
 static const struct option_spec option_specs[] = {
     NAME_OPTION(struct push_options, "the backup's name (default: the time, in UTC)"),
+    {"incremental", OPTION_FLAG, FIELD(parent.incremental), NULL,
+     "store only the pages that differ from the last backup"},
+    {"parent", OPTION_CUSTOM, FIELD(parent.name), "NAME", "build an incremental on this backup",
+     .parse = parse_backup_name},
+    {"max-chain", OPTION_COUNT, FIELD(parent.max_chain), "N",
+     "a full backup after this many incrementals (default: 6)", 1, MAX_CHAIN},
     {"exclude", OPTION_TEXTS, FIELD(excludes), "PATTERN",
      "leave out a name, or a path if the pattern has a slash"},
     {"one-file-system", OPTION_FLAG, FIELD(one_file_system), NULL,
@@ -75,6 +81,8 @@ static bool check_usage(struct session *session, const struct push_options *opti
     if (!arguments->command &&
         memchr(options->exit_codes.accepted, true, sizeof(options->exit_codes)))
         return session_usage_error(session, "--ok-exit is for a command: push STORE -- COMMAND");
+    if (options->parent.max_chain && !options->parent.incremental)
+        return session_usage_error(session, "--max-chain is for --incremental");
     return session_check_store(session, address);
 }
 
@@ -89,6 +97,9 @@ static bool open_input(struct session *session, const struct push_options *optio
         return false;
     if (input->kind != BACKUP_TREE && (options->excludes.count > 0 || options->one_file_system))
         return session_usage_error(session, "--exclude and --one-file-system are for a directory");
+    if (input->kind == BACKUP_STREAM && options->parent.incremental)
+        return session_usage_error(session,
+                                   "an incremental is of a directory or a file, not of a pipe");
     return true;
 }
 
@@ -101,11 +112,15 @@ static void report(struct session *session, const struct evidence *evidence,
                  summary->unreadable, summary->changed);
         session->exit_code = summary->unreadable ? EXIT_UNREADABLE : EXIT_CHANGED;
     }
+    char changes[BACKUP_NAME_MAX + 64] = "";
+    if (summary->depth > 0)
+        snprintf(changes, sizeof(changes), ", %s new since %s",
+                 format_size(summary->new_bytes).text, summary->parent.name);
     json_t *facts = json_of_backup(summary);
     evidence_report(evidence, session, facts);
-    session_report(session, facts, summary->bytes, "pushed %s%s: %s, stored as %s",
+    session_report(session, facts, summary->bytes, "pushed %s%s: %s%s, stored as %s",
                    summary->push.name, flaws,
-                   format_contents(summary->kind, summary->entries, summary->bytes).text,
+                   format_contents(summary->kind, summary->entries, summary->bytes).text, changes,
                    format_size(summary->stored_bytes).text);
 }
 
@@ -113,6 +128,7 @@ static void run(struct session *session, struct push_options *options, struct ev
 {
     const char *address = session->arguments.operands[session->arguments.count - 1];
     struct push_input input = {.fd = -1};
+    options->parent.incremental |= options->parent.name != NULL;
     if (check_usage(session, options, address) && evidence_check_usage(evidence, session) &&
         open_input(session, options, &input) &&
         evidence_check_input(evidence, session, &input, address) &&

@@ -61,8 +61,9 @@ TEST(test_fetch_fits_every_budget_and_holds_the_largest_frame)
     struct failure why;
     for (uint64_t memory = 18 * MIB; memory < 64 * GIB; memory += memory / 3) {
         for (size_t at = 0; at < COUNT_OF(cpu_counts); at++) {
-            assert_int_equal(
-                budget_for_fetch(memory, cpu_counts[at], FRAME_MAX_SIZE, &budget, &why), 0);
+            assert_int_equal(budget_for_fetch(memory, cpu_counts[at], FRAME_MAX_SIZE,
+                                              memory >= 26 * MIB, &budget, &why),
+                             0);
             assert_true(fetch_budget_memory(&budget) <= memory);
             assert_true(budget.batch_size >= codec_bound(FRAME_MAX_SIZE));
             assert_in_range(budget.downloads, 1, cpu_counts[at]);

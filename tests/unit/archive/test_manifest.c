@@ -13,8 +13,9 @@ static void encode_sample(struct bytes *text)
         .page_seed = UINT64_MAX,
         .singles = {{7, sha256_of(slice_of_text("sums"))}}};
     struct failure why;
-    for (enum series series = 0; series < SERIES_COUNT; series++)
-        assert_int_equal(manifest_add(&manifest, series, manifest.singles, &why), 0);
+    const enum series used[] = {SERIES_DATA, SERIES_INDEX, SERIES_PAGES};
+    for (size_t at = 0; at < COUNT_OF(used); at++)
+        assert_int_equal(manifest_add(&manifest, used[at], manifest.singles, &why), 0);
     manifest_encode(&manifest, text);
 }
 

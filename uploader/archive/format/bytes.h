@@ -39,6 +39,9 @@ void bytes_add_text(struct bytes *bytes, const char *text);
 void bytes_free(struct bytes *bytes);
 #define AUTO_BYTES __attribute__((cleanup(bytes_free)))
 
+/* For bytes that hold an array. */
+#define ARRAY_COUNT(bytes, type) ((bytes)->size / sizeof(type))
+
 static inline struct slice slice_of(const void *data, size_t size)
 {
     return (struct slice){.data = data, .size = size};

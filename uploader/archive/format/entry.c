@@ -135,3 +135,15 @@ bool path_is_within(const char *path, const char *top)
     return length == 0 ||
            (strncmp(path, top, length) == 0 && (path[length] == '\0' || path[length] == '/'));
 }
+
+static int rank_in_path(char byte)
+{
+    return byte == '\0' ? 0 : byte == '/' ? 1 : (unsigned char)byte + 1;
+}
+
+int path_order(const char *a, const char *b)
+{
+    while (*a && *a == *b)
+        a++, b++;
+    return rank_in_path(*a) - rank_in_path(*b);
+}

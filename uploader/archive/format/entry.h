@@ -70,6 +70,9 @@ const char *path_name(const char *path);
 /* Whether `path` is `top` or lies beneath it. Everything lies beneath "". */
 bool path_is_within(const char *path, const char *top);
 
+/* As strcmp, in the order of a walk: by names, and a directory just before what it holds. */
+int path_order(const char *a, const char *b);
+
 /* A path as messages give it: "." for the top. */
 static inline const char *path_shown(const char *path)
 {

@@ -12,6 +12,11 @@ enum {
     SHA256_DIGITS = 64,
 };
 
+static inline uint64_t page_count(uint64_t size)
+{
+    return size / PAGE_BYTES + (size % PAGE_BYTES > 0);
+}
+
 /* Most significant byte first, as xxhsum prints it. */
 struct hash128 {
     uint8_t bytes[16];

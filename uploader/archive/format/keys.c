@@ -12,6 +12,7 @@ static const struct {
     const char *suffix;
 } series_names[SERIES_COUNT] = {
     [SERIES_DATA] = {"data-", ".lz4"},
+    [SERIES_DELTA] = {"delta-", ".lz4"},
     [SERIES_INDEX] = {"index-", ".lz4"},
     [SERIES_PAGES] = {"index-pages-", ""},
 };

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define MANIFEST_OBJECT "manifest.json"
 #define LEASE_OBJECT "lease.json"
@@ -19,9 +20,15 @@ struct push_id {
     char id[PUSH_ID_DIGITS + 1];
 };
 
+static inline bool push_id_equal(const struct push_id *a, const struct push_id *b)
+{
+    return strcmp(a->name, b->name) == 0 && strcmp(a->id, b->id) == 0;
+}
+
 /* Bytes that are cut into numbered objects. */
 enum series {
     SERIES_DATA,
+    SERIES_DELTA, /* an incremental's, in place of the data */
     SERIES_INDEX,
     SERIES_PAGES,
     SERIES_COUNT,

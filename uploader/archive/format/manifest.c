@@ -48,6 +48,16 @@ static bool parse_time(const char *text, int64_t *time)
     return *time >= 0;
 }
 
+bool backups_share_source(const struct backup_summary *a, const struct backup_summary *b)
+{
+    return text_equal(a->host, b->host) && text_equal(a->source, b->source);
+}
+
+json_t *json_of_push(const struct push_id *push)
+{
+    return push ? json_pack("{s:s, s:s}", "name", push->name, "id", push->id) : json_null();
+}
+
 size_t manifest_count(const struct manifest *manifest, enum series series)
 {
     return manifest->series[series].size / sizeof(struct object_sum);
@@ -63,9 +73,9 @@ int manifest_add(struct manifest *manifest, enum series series, const struct obj
                  struct failure *why)
 {
     if (manifest_count(manifest, series) == SERIES_MAX_OBJECTS)
-        return failure_set(why, -EFBIG, "the backup needs more than %d objects; raise %s",
-                           SERIES_MAX_OBJECTS,
-                           series == SERIES_DATA ? "--object-size" : "-o read_size");
+        return failure_set(
+            why, -EFBIG, "the backup needs more than %d objects; raise %s", SERIES_MAX_OBJECTS,
+            series == manifest_data_series(manifest) ? "--object-size" : "-o read_size");
     bytes_add(&manifest->series[series], sum, sizeof(*sum));
     if (manifest->series[series].failed || !*sum->sha256.text)
         return failure_set(why, -ENOMEM, "cannot record an object's checksum: out of memory");
@@ -128,7 +138,13 @@ void manifest_encode(const struct manifest *manifest, struct bytes *out)
     print_number(out, "format", FORMAT_VERSION);
     print_text(out, "name", summary->push.name);
     print_text(out, "id", summary->push.id);
-    bytes_print(out, "  \"parent\": null,\n");
+    json_auto_t *parent = json_of_push(summary->depth > 0 ? &summary->parent : NULL);
+    print_value(out, "parent", parent);
+    if (summary->depth > 0) {
+        print_number(out, "depth", summary->depth);
+        print_number(out, "new_bytes", summary->new_bytes);
+        print_text(out, "pages_sha256", manifest->pages_sha256.text);
+    }
     print_text(out, "kind", backup_kind_name(summary->kind));
     if (*summary->method)
         print_text(out, "method", summary->method);
@@ -198,12 +214,17 @@ static bool get_kind(const json_t *root, enum backup_kind *kind)
     return false;
 }
 
+bool push_from_json(const json_t *object, struct push_id *push)
+{
+    return copy_text(object, "name", push->name, sizeof(push->name)) &&
+           backup_name_is_valid(push->name) &&
+           copy_text(object, "id", push->id, sizeof(push->id)) &&
+           hex_is_valid(push->id, PUSH_ID_DIGITS);
+}
+
 static bool decode_summary(const json_t *root, struct backup_summary *summary)
 {
-    struct push_id *push = &summary->push;
-    return copy_text(root, "name", push->name, sizeof(push->name)) &&
-           backup_name_is_valid(push->name) && copy_text(root, "id", push->id, sizeof(push->id)) &&
-           hex_is_valid(push->id, PUSH_ID_DIGITS) && get_kind(root, &summary->kind) &&
+    return push_from_json(root, &summary->push) && get_kind(root, &summary->kind) &&
            copy_text(root, "method", summary->method, sizeof(summary->method)) &&
            copy_text(root, "host", summary->host, sizeof(summary->host)) &&
            copy_text(root, "source", summary->source, sizeof(summary->source)) &&
@@ -213,6 +234,29 @@ static bool decode_summary(const json_t *root, struct backup_summary *summary)
            get_number(root, "bytes", &summary->bytes) &&
            get_number(root, "changed", &summary->changed) &&
            get_number(root, "unreadable", &summary->unreadable);
+}
+
+static bool decode_parent(const json_t *root, struct manifest *manifest)
+{
+    struct backup_summary *summary = &manifest->summary;
+    const json_t *parent = json_object_get(root, "parent");
+    summary->new_bytes = summary->bytes;
+    if (!json_is_object(parent))
+        return true;
+    char *digest = manifest->pages_sha256.text;
+    return push_from_json(parent, &summary->parent) && summary->kind != BACKUP_STREAM &&
+           get_number(root, "depth", &summary->depth) && summary->depth > 0 &&
+           summary->depth <= MAX_CHAIN && get_number(root, "new_bytes", &summary->new_bytes) &&
+           copy_text(root, "pages_sha256", digest, sizeof(manifest->pages_sha256.text)) &&
+           hex_is_valid(digest, SHA256_DIGITS);
+}
+
+static bool has_its_series(const struct manifest *manifest)
+{
+    bool is_full = manifest->summary.depth == 0;
+    return (manifest_count(manifest, SERIES_DATA) > 0) == is_full &&
+           !(is_full && manifest_count(manifest, SERIES_DELTA) > 0) &&
+           manifest_count(manifest, SERIES_INDEX) > 0;
 }
 
 static bool decode_object(const json_t *object, struct manifest *manifest)
@@ -247,7 +291,7 @@ static bool decode_layout(const json_t *root, struct manifest *manifest)
            get_number(root, "stream_size", &manifest->stream_size) &&
            get_number(root, "frame_size", &manifest->frame_size) &&
            manifest->frame_size <= FRAME_MAX_SIZE && manifest->singles[SINGLE_SUMS].size > 0 &&
-           manifest_count(manifest, SERIES_DATA) > 0 && manifest_count(manifest, SERIES_INDEX) > 0;
+           has_its_series(manifest);
 }
 
 int manifest_decode(struct slice text, struct manifest *manifest, struct failure *why)
@@ -260,11 +304,12 @@ int manifest_decode(struct slice text, struct manifest *manifest, struct failure
     uint64_t format;
     if (!get_number(root, "format", &format))
         return failure_set(why, -EBADMSG, "is damaged: it names no format");
-    if (format != FORMAT_VERSION || json_is_object(json_object_get(root, "parent")))
+    if (format != FORMAT_VERSION)
         return failure_set(why, -EPROTONOSUPPORT,
                            "was written by a later release; upgrade quietfs-s3");
     manifest->details = json_incref(json_object_get(root, "details"));
-    if (decode_summary(root, &manifest->summary) && decode_layout(root, manifest))
+    if (decode_summary(root, &manifest->summary) && decode_parent(root, manifest) &&
+        decode_layout(root, manifest))
         return 0;
     manifest_free(manifest);
     return failure_set(why, -EBADMSG, "is damaged: a field is missing or out of range");

@@ -14,6 +14,9 @@
 #define FORMAT_VERSION 1
 #define MANIFEST_MAX_SIZE (512 * MIB)
 
+/* Each link of a chain costs a restore some memory and requests. */
+#define MAX_CHAIN 100
+
 enum backup_kind {
     BACKUP_TREE,   /* the stream is a pax archive */
     BACKUP_FILE,   /* the stream is one file's contents */
@@ -23,6 +26,9 @@ enum backup_kind {
 /* What `list` and `prune` need to know of a backup. */
 struct backup_summary {
     struct push_id push;
+    struct push_id parent;
+    uint64_t
+        depth; /* how many incrementals since the full backup, itself included; 0 has no parent */
     enum backup_kind kind;
     char method[16];       /* "postgres", "evidence", or "" for a plain copy */
     char host[256];        /* as message_escape gives it, so valid UTF-8 */
@@ -30,7 +36,8 @@ struct backup_summary {
     int64_t started;       /* nanoseconds since 1970 */
     int64_t finished;
     uint64_t entries;
-    uint64_t bytes; /* of the files' data, holes aside */
+    uint64_t bytes;     /* of the files' data, holes aside */
+    uint64_t new_bytes; /* of those, the ones that it stores itself */
     uint64_t stored_bytes;
     uint64_t changed; /* paths that changed or vanished */
     uint64_t unreadable;
@@ -47,10 +54,25 @@ struct manifest {
     uint64_t stream_size;
     uint64_t frame_size; /* no frame holds more */
     uint64_t page_seed;
+    struct sha256_text
+        pages_sha256; /* of an incremental: of the hashes of all pages, inherited too */
     struct bytes series[SERIES_COUNT];       /* arrays of struct object_sum */
     struct object_sum singles[SINGLE_COUNT]; /* a size of 0 for those that it lacks */
     json_t *details;                         /* an object that belongs to the method, or NULL */
 };
+
+static inline enum series manifest_data_series(const struct manifest *manifest)
+{
+    return manifest->summary.depth > 0 ? SERIES_DELTA : SERIES_DATA;
+}
+
+bool backups_share_source(const struct backup_summary *a, const struct backup_summary *b);
+
+/* {"name", "id"}, or JSON's null for NULL. */
+json_t *json_of_push(const struct push_id *push);
+
+/* False unless `object` has a valid "name" and "id". */
+bool push_from_json(const json_t *object, struct push_id *push);
 
 size_t manifest_count(const struct manifest *manifest, enum series series);
 const struct object_sum *manifest_object(const struct manifest *manifest, enum series series,

@@ -90,6 +90,30 @@ static bool decode_frame(struct slice *body, struct frame_place *frame)
     return frame->stored_size > 0;
 }
 
+static void encode_delta(const struct delta *delta, struct bytes *out)
+{
+    bytes_add_number(out, delta->size);
+    bytes_add_blob(out, delta->kept);
+    if (delta->kept.size > 0)
+        encode_frame(&delta->frame, out);
+}
+
+static bool decode_delta(struct slice *body, struct delta *delta)
+{
+    *delta = (struct delta){.size = decode_u32(body, FRAME_MAX_SIZE)};
+    struct slice rest = delta->kept = slice_take_blob(body);
+    if (rest.size > 0 && !decode_frame(body, &delta->frame))
+        return false;
+    uint64_t end = 0;
+    uint64_t total = 0;
+    for (struct extent kept; extent_next(&rest, &kept); total += kept.length) {
+        if (kept.offset < end || kept.length == 0 || kept.offset + kept.length > delta->size)
+            return false;
+        end = kept.offset + kept.length;
+    }
+    return !rest.failed && total == delta->frame.size;
+}
+
 static void encode_note(const struct note *note, struct bytes *out)
 {
     bytes_add_number(out, note->kind);
@@ -114,6 +138,8 @@ void record_encode(const struct record *record, struct bytes *out)
         encode_entry(&record->entry, out);
     else if (record->type == RECORD_FRAME)
         encode_frame(&record->frame, out);
+    else if (record->type == RECORD_DELTA)
+        encode_delta(&record->delta, out);
     else
         encode_note(&record->note, out);
     if (out->failed)
@@ -132,13 +158,15 @@ uint32_t record_body_size(const uint8_t head[RECORD_HEAD_SIZE])
 bool record_decode(struct slice body, struct record *record)
 {
     bool valid = false;
-    record->type = decode_u32(&body, RECORD_NOTE);
+    record->type = decode_u32(&body, RECORD_DELTA);
     if (record->type == RECORD_ENTRY)
         valid = decode_entry(&body, &record->entry);
     else if (record->type == RECORD_FRAME)
         valid = decode_frame(&body, &record->frame);
     else if (record->type == RECORD_NOTE)
         valid = decode_note(&body, &record->note);
+    else if (record->type == RECORD_DELTA)
+        valid = decode_delta(&body, &record->delta);
     return valid && !body.failed && body.size == 0;
 }
 

@@ -15,6 +15,7 @@ enum record_type {
     RECORD_ENTRY = 1,
     RECORD_FRAME = 2,
     RECORD_NOTE = 3,
+    RECORD_DELTA = 4,
 };
 
 /* Where the next stretch of the stream is stored. */
@@ -24,6 +25,13 @@ struct frame_place {
     uint32_t stored_size;
     uint32_t size;       /* before compression */
     struct hash128 hash; /* of the stored bytes */
+};
+
+/* The next stretch of an incremental's stream, of which only the changed pages are stored. */
+struct delta {
+    uint32_t size;
+    struct slice kept;        /* those pages, as extents of the stretch; see extent_next */
+    struct frame_place frame; /* holds them one after the other; zeros if there are none */
 };
 
 enum note_kind {
@@ -45,6 +53,7 @@ struct record {
         struct entry entry;
         struct frame_place frame;
         struct note note;
+        struct delta delta;
     };
 };
 

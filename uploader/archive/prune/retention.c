@@ -1,15 +1,9 @@
 #include "archive/prune/retention.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 
 /* A date further ahead than this came from a wrong clock. */
 #define CLOCK_TOLERANCE (3600 * SECOND)
-
-static bool same_source(const struct backup_summary *a, const struct backup_summary *b)
-{
-    return text_equal(a->host, b->host) && text_equal(a->source, b->source);
-}
 
 static bool can_displace(const struct backup_summary *backup, int64_t now)
 {
@@ -27,6 +21,7 @@ bool retention_keeps(const struct retention *retention, const struct backup_summ
         return true;
     uint64_t newer_needed = max_u64(retention->count, 1);
     for (size_t at = which + 1; at < count && newer_needed > 0; at++)
-        newer_needed -= same_source(backup, &backups[at]) && can_displace(&backups[at], now);
+        newer_needed -=
+            backups_share_source(backup, &backups[at]) && can_displace(&backups[at], now);
     return newer_needed > 0;
 }

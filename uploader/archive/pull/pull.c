@@ -4,7 +4,6 @@
 
 #include <libgen.h>
 
-#include "archive/catalog.h"
 #include "archive/pull/nodes.h"
 #include "archive/pull/output_file.h"
 #include "archive/pull/selection.h"
@@ -22,6 +21,7 @@ struct pull {
     const struct manifest *manifest;
     const struct pull_options *options;
     struct pull_result *result;
+    struct chain chain;
     struct selection selection;
     struct destination destination;
     const char *file_name; /* of a lone file, if the user chose it */
@@ -100,7 +100,7 @@ static int choose_entries(struct pull *pull, struct failure *why)
         return out_of_memory(why);
     int error = options->path_count > 0
                     ? for_each_entry(pull, survey, why)
-                    : catalog_check_sizes(pull->task->store, pull->manifest, false, why);
+                    : verify_chain_is_whole(pull->task->store, &pull->chain, why);
     const char *unmatched = selection_unmatched(&pull->selection);
     if (!error && unmatched)
         return failure_set(why, -ENOENT, "the backup holds no %s; `list --name %s` shows its paths",
@@ -236,7 +236,7 @@ static int write_entries(struct pull *pull, struct failure *why)
                                   .release_file = release_file};
     int error = for_each_entry(pull, make_wanted_directory, why);
     if (!error)
-        error = fetch(pull->task, pull->manifest, &pull->budget, &client, why);
+        error = fetch(pull->task, &pull->chain, &pull->budget, &client, why);
     if (!error && pull->hard_links > 0)
         error = for_each_entry(pull, make_hard_link, why);
     if (!error)
@@ -275,7 +275,9 @@ int pull(struct task *task, const struct manifest *manifest, const struct pull_o
                         .options = options,
                         .result = result,
                         .destination.root = -1};
-    int error = fetch_plan(task, manifest, options->downloads, &pull.budget, why);
+    int error = chain_load(task->store, manifest, &pull.chain, why);
+    if (!error)
+        error = fetch_plan(task, &pull.chain, options->downloads, &pull.budget, why);
     if (!error)
         error = open_destination(&pull, why);
     if (!error)
@@ -287,9 +289,10 @@ int pull(struct task *task, const struct manifest *manifest, const struct pull_o
     if (!error && writes)
         error = restore(&pull, why);
     if (!error && writes && options->path_count == 0)
-        error = verify_spare_objects(task->store, manifest, why);
+        error = verify_spare_objects(task->store, &pull.chain, why);
     result->incomplete += pull.destination.incomplete;
     destination_close(&pull.destination, error || !writes);
+    chain_free(&pull.chain);
     selection_free(&pull.selection);
     table_free(&pull.found_in_place);
     return error;

@@ -16,6 +16,7 @@ struct data_writer {
     struct task *task;
     struct push_budget budget;
     struct manifest *manifest;
+    enum series series;
     struct conveyor *conveyor;
     struct buffers buffers;
 
@@ -60,7 +61,10 @@ int data_writer_start(struct task *task, const struct push_budget *budget,
     struct data_writer *writer = calloc(1, sizeof(*writer) + budget->parts * sizeof(struct part));
     if (!writer)
         return out_of_memory(why);
-    *writer = (struct data_writer){.task = task, .budget = *budget, .manifest = manifest};
+    *writer = (struct data_writer){.task = task,
+                                   .budget = *budget,
+                                   .manifest = manifest,
+                                   .series = manifest_data_series(manifest)};
     struct conveyor_plan plan = {.name = "upload",
                                  .slots = budget->parts,
                                  .workers = budget->uploads,
@@ -86,8 +90,8 @@ static void begin_part(struct data_writer *writer, unsigned index)
 
 static int begin_object(struct data_writer *writer, struct failure *why)
 {
-    struct key key = key_in_series(&writer->manifest->summary.push, SERIES_DATA,
-                                   manifest_count(writer->manifest, SERIES_DATA));
+    struct key key = key_in_series(&writer->manifest->summary.push, writer->series,
+                                   manifest_count(writer->manifest, writer->series));
     struct store_upload *upload;
     int error =
         store_upload_begin(writer->task->store, key.text, writer->budget.part_size, &upload, why);
@@ -102,7 +106,7 @@ static int begin_object(struct data_writer *writer, struct failure *why)
 static int end_object(struct data_writer *writer, struct failure *why)
 {
     struct object_sum sum = {writer->size, sha256_end(&writer->sum)};
-    int error = manifest_add(writer->manifest, SERIES_DATA, &sum, why);
+    int error = manifest_add(writer->manifest, writer->series, &sum, why);
     task_fail(writer->task, error, why); /* an object that is not recorded must not be completed */
     writer->parts[writer->slot].is_last = true;
     writer->upload = NULL;
@@ -139,7 +143,7 @@ int data_writer_add(struct data_writer *writer, struct slice frame, struct frame
         error = begin_object(writer, why);
     if (error)
         return error;
-    place->object = (uint32_t)manifest_count(writer->manifest, SERIES_DATA);
+    place->object = (uint32_t)manifest_count(writer->manifest, writer->series);
     place->offset = writer->size;
     place->stored_size = (uint32_t)frame.size;
     fill_parts(writer, frame);

@@ -23,7 +23,10 @@ void frame_destroy(struct frame *frame)
     frame_clear(frame);
     sem_destroy(&frame->reads_done);
     bytes_free(&frame->records);
+    bytes_free(&frame->parent_hashes);
     bytes_free(&frame->page_hashes);
+    bytes_free(&frame->kept.extents);
+    bytes_free(&frame->kept.hashes);
 }
 
 /* Where the next piece starts. The buffer's own alignment may be less than the one asked for. */
@@ -117,27 +120,83 @@ void frame_await_reads(struct frame *frame)
     }
 }
 
-int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed)
+/* One step behind its caller, since the codec must be told which data is the last. */
+struct feeder {
+    struct codec *codec;
+    struct slice held;
+};
+
+static void feed(struct feeder *feeder, struct slice data)
+{
+    codec_add(feeder->codec, feeder->held);
+    feeder->held = data;
+}
+
+/* Where a frame of an incremental has got to. */
+struct sifter {
+    struct frame *frame;
+    struct extent run; /* of kept pages, not yet listed */
+    size_t position;
+};
+
+static void list_run(struct sifter *sifter)
+{
+    if (sifter->run.length > 0)
+        extent_add(&sifter->frame->kept.extents, sifter->run);
+    sifter->run.length = 0;
+}
+
+/* Feeds those pages of `block` whose hashes, the last so far, are not the parent's. */
+static void sift(struct sifter *sifter, struct slice block, struct feeder *feeder)
+{
+    struct frame *frame = sifter->frame;
+    size_t at = frame->page_hashes.size - page_count(block.size) * sizeof(struct hash128);
+    for (; block.size > 0; at += sizeof(struct hash128)) {
+        struct slice page = slice_take(&block, min_u64(block.size, PAGE_BYTES));
+        const uint8_t *hash = frame->page_hashes.data + at;
+        if (memcmp(hash, frame->parent_hashes.data + at, sizeof(struct hash128)) == 0) {
+            list_run(sifter);
+        } else {
+            if (sifter->run.length == 0)
+                sifter->run.offset = sifter->position;
+            sifter->run.length += page.size;
+            frame->kept.size += page.size;
+            bytes_add(&frame->kept.hashes, hash, sizeof(struct hash128));
+            feed(feeder, page);
+        }
+        sifter->position += page.size;
+    }
+}
+
+int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed,
+                   bool is_incremental)
 {
     struct piece *end = frame->pieces + frame->piece_count;
     for (struct piece *piece = frame->pieces; piece < end; piece++) {
         if (piece->file)
-            open_file_count_read(piece->file, piece->size, piece->read.result);
+            open_file_count_read(piece->file, piece->size, &piece->read);
     }
     codec_begin(codec, frame->output, codec_bound(frame->capacity));
+    struct feeder feeder = {codec, slice_of("", 0)};
+    struct sifter sifter = {frame};
     /* A block at a time, so that hashing leaves it in the CPU's cache for the compressor. */
-    struct slice block = slice_of("", 0);
     for (struct piece *piece = frame->pieces; piece < end; piece++) {
         for (struct slice rest = slice_of(piece->data, piece->size); rest.size > 0;) {
-            codec_add(codec, block);
-            block = slice_take(&rest, min_u64(rest.size, CODEC_BLOCK_SIZE));
+            struct slice block = slice_take(&rest, min_u64(rest.size, CODEC_BLOCK_SIZE));
             if (piece->is_data)
                 hash_pages(block, page_seed, &frame->page_hashes);
+            if (frame->page_hashes.failed)
+                return -ENOMEM;
+            if (is_incremental)
+                sift(&sifter, block, &feeder);
+            else
+                feed(&feeder, block);
         }
     }
-    ssize_t size = codec_end(codec, block);
-    if (size < 0)
-        return (int)size;
+    list_run(&sifter);
+    ssize_t size = codec_end(codec, feeder.held);
+    if (size < 0 || frame->kept.extents.failed)
+        return -ENOMEM;
     frame->compressed = slice_of(frame->output, size);
     frame->hash = hash128(frame->compressed, 0);
     return 0;
@@ -150,5 +209,6 @@ void frame_clear(struct frame *frame)
         open_file_release(frame->pieces[at].file);
     frame->used = frame->size = 0;
     frame->piece_count = frame->file_count = 0;
-    frame->records.size = frame->page_hashes.size = 0;
+    frame->records.size = frame->parent_hashes.size = frame->page_hashes.size = 0;
+    frame->kept.extents.size = frame->kept.hashes.size = frame->kept.size = 0;
 }

@@ -38,12 +38,18 @@ struct frame {
     unsigned file_count;
     unsigned reads_pending;
     sem_t reads_done;
-    struct bytes records; /* the index's, for what begins in this frame */
+    struct bytes records;       /* the index's, for what begins in this frame */
+    struct bytes parent_hashes; /* in an incremental: one for each page */
 
     /* Set by frame_compress. */
     struct slice compressed;
     struct hash128 hash;
     struct bytes page_hashes;
+    struct {
+        struct bytes extents; /* of the frame's stretch of the stream */
+        struct bytes hashes;
+        size_t size;
+    } kept; /* in an incremental: the pages that differ, which alone are compressed */
 
     struct piece pieces[FRAME_MAX_PIECES];
 };
@@ -67,7 +73,8 @@ void frame_add_read(struct frame *frame, struct open_file *file, uint64_t offset
 void frame_await_reads(struct frame *frame);
 
 /* After that: closes the files that are done, hashes and compresses. Returns 0 or -ENOMEM. */
-int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed);
+int frame_compress(struct frame *frame, struct codec *codec, uint64_t page_seed,
+                   bool is_incremental);
 
 /* Waits for any reads, lets go of the files, and leaves the frame empty. */
 void frame_clear(struct frame *frame);

@@ -4,9 +4,17 @@
 
 #include "archive/budget.h"
 
-/* A series fills the buffer of its own number. The data's is free to compress into. */
-#define SPARE_BUFFER SERIES_DATA
-_Static_assert(INDEX_BUFFERS == SERIES_COUNT, "one buffer for each series");
+enum {
+    RECORDS_BUFFER,
+    PAGES_BUFFER,
+    SPARE_BUFFER, /* to compress into */
+};
+_Static_assert(INDEX_BUFFERS == SPARE_BUFFER + 1, "the budget counts them");
+
+static uint8_t *buffer_of(const struct index_writer *writer, enum series series)
+{
+    return buffer_at(writer->buffers, series == SERIES_INDEX ? RECORDS_BUFFER : PAGES_BUFFER);
+}
 
 int index_writer_init(struct index_writer *writer, struct task *task, size_t object_size,
                       struct manifest *manifest, struct failure *why)
@@ -18,7 +26,7 @@ int index_writer_init(struct index_writer *writer, struct task *task, size_t obj
 
 static int store_next(struct index_writer *writer, enum series series, struct failure *why)
 {
-    struct slice object = slice_of(buffer_at(writer->buffers, series), writer->filled[series]);
+    struct slice object = slice_of(buffer_of(writer, series), writer->filled[series]);
     writer->filled[series] = 0;
     if (object.size == 0)
         return 0;
@@ -46,7 +54,7 @@ int index_writer_add(struct index_writer *writer, enum series series, const stru
     int error = data->failed ? out_of_memory(why) : 0;
     for (struct slice rest = bytes_slice(data); !error && rest.size > 0;) {
         struct slice piece = slice_take(&rest, min_u64(rest.size, writer->object_size - *filled));
-        memcpy(buffer_at(writer->buffers, series) + *filled, piece.data, piece.size);
+        memcpy(buffer_of(writer, series) + *filled, piece.data, piece.size);
         *filled += piece.size;
         if (*filled == writer->object_size)
             error = store_next(writer, series, why);

@@ -45,12 +45,14 @@ static void close_file(struct open_file *file)
     close_fd(&file->fd);
 }
 
-void open_file_count_read(struct open_file *file, size_t size, ssize_t result)
+void open_file_count_read(struct open_file *file, size_t size, const struct transfer *read)
 {
-    if (result < 0)
-        file->error = (int)result;
-    else if ((size_t)result < size)
+    if (read->result < 0)
+        file->error = (int)read->result;
+    else if ((size_t)read->result < size)
         file->changed = true;
+    if (read->result >= 0 && read->zeroed > 0)
+        file->has_zeros = true;
     if (atomic_fetch_sub(&file->unread, size) != size)
         return;
     if (file_has_changed(file->fd, &file->before))

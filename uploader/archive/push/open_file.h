@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "archive/format/entry.h"
-#include "engine/file.h"
+#include "engine/transfer.h"
 
 struct open_file {
     /* Fixed, but for `reader` and `fd`, which go when the last byte is counted. */
@@ -18,7 +18,8 @@ struct open_file {
 
     atomic_uint references;
     atomic_uint_fast64_t unread;
-    atomic_int error; /* of a failed read */
+    atomic_int error;      /* of a failed read */
+    atomic_bool has_zeros; /* in place of bad sectors */
     atomic_bool changed;
 
     char path[];
@@ -31,7 +32,7 @@ int open_file_create(struct engine *engine, int fd, const struct statx *before,
 
 /* Takes the result of a read of `size` bytes. After the last, it looks whether the file has changed
  * and closes it. */
-void open_file_count_read(struct open_file *file, size_t size, ssize_t result);
+void open_file_count_read(struct open_file *file, size_t size, const struct transfer *read);
 
 struct open_file *open_file_hold(struct open_file *file);
 

@@ -6,6 +6,7 @@
 
 #include "archive/conveyor.h"
 #include "archive/format/pax.h"
+#include "archive/push/baseline.h"
 #include "archive/push/data_writer.h"
 #include "archive/push/frame.h"
 #include "archive/push/index_writer.h"
@@ -25,17 +26,20 @@ struct packer {
     /* The thread's that lays the stream out. */
     struct frame *frame; /* the one being filled */
     uint64_t position;
+    struct baseline baseline;
 
     /* The finishing thread's. */
     struct data_writer *data;
     struct index_writer index;
+    struct sha256 pages_sum;
+    uint64_t new_bytes;
 
     atomic_uint_fast64_t changed;
     atomic_uint_fast64_t unreadable;
 };
 
-static int take_note(struct packer *packer, const struct note *note, struct bytes *records,
-                     struct failure *why)
+static int take_note(struct packer *packer, const struct note *note, bool goes_on,
+                     struct bytes *records, struct failure *why)
 {
     const struct push_plan *plan = packer->settings.plan;
     if (plan->take_note && plan->take_note(plan->context, note))
@@ -45,7 +49,7 @@ static int take_note(struct packer *packer, const struct note *note, struct byte
     if (note->kind != NOTE_UNREADABLE) {
         message_warning("%s%s%s %s", root, slash, note->path, note->reason);
         packer->changed++;
-    } else if (packer->settings.keep_going) {
+    } else if (goes_on) {
         message_warning("cannot read %s%s%s: %s", root, slash, note->path, note->reason);
         packer->unreadable++;
     } else {
@@ -64,7 +68,11 @@ static int note_outcome(struct packer *packer, const struct open_file *file, str
     struct note note = {NOTE_CHANGED, file->path, "changed while it was read"};
     if (file->error)
         note = (struct note){NOTE_UNREADABLE, file->path, strerror(-file->error)};
-    return file->error || file->changed ? take_note(packer, &note, records, why) : 0;
+    else if (file->has_zeros)
+        note = (struct note){NOTE_UNREADABLE, file->path, "bad sectors were replaced by zeros"};
+    else if (!file->changed)
+        return 0;
+    return take_note(packer, &note, packer->settings.keep_going || !file->error, records, why);
 }
 
 static int compress_frame(void *context, unsigned slot, unsigned worker, struct failure *why)
@@ -76,19 +84,42 @@ static int compress_frame(void *context, unsigned slot, unsigned worker, struct 
     int error = task_check(packer->task, why);
     if (!error && plan->inspect)
         error = plan->inspect(plan->context, frame->pieces, frame->piece_count, why);
-    if (!error && frame_compress(frame, &packer->codecs[worker], packer->manifest->page_seed))
+    if (!error && frame_compress(frame, &packer->codecs[worker], packer->manifest->page_seed,
+                                 packer->settings.parent))
         return out_of_memory(why);
     return error;
+}
+
+static int store_whole(struct packer *packer, struct frame *frame, struct failure *why)
+{
+    struct record record = {.type = RECORD_FRAME,
+                            .frame = {.size = (uint32_t)frame->size, .hash = frame->hash}};
+    int error = data_writer_add(packer->data, frame->compressed, &record.frame, why);
+    record_encode(&record, &frame->records);
+    return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->page_hashes, why);
+}
+
+static int store_changes(struct packer *packer, struct frame *frame, struct failure *why)
+{
+    struct record record = {.type = RECORD_DELTA,
+                            .delta = {(uint32_t)frame->size,
+                                      bytes_slice(&frame->kept.extents),
+                                      {.size = (uint32_t)frame->kept.size, .hash = frame->hash}}};
+    int error = frame->kept.size > 0
+                    ? data_writer_add(packer->data, frame->compressed, &record.delta.frame, why)
+                    : 0;
+    record_encode(&record, &frame->records);
+    sha256_add(&packer->pages_sum, bytes_slice(&frame->page_hashes));
+    packer->new_bytes += frame->kept.size;
+    return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->kept.hashes, why);
 }
 
 static int store_frame(void *context, unsigned slot, struct failure *why)
 {
     struct packer *packer = context;
     struct frame *frame = &packer->frames[slot];
-    struct record record = {.type = RECORD_FRAME,
-                            .frame = {.size = (uint32_t)frame->size, .hash = frame->hash}};
-    int error = data_writer_add(packer->data, frame->compressed, &record.frame, why);
-    record_encode(&record, &frame->records);
+    int error = packer->settings.parent ? store_changes(packer, frame, why)
+                                        : store_whole(packer, frame, why);
     for (unsigned at = 0; !error && at < frame->piece_count; at++) {
         const struct piece *piece = &frame->pieces[at];
         if (piece->is_data)
@@ -100,9 +131,7 @@ static int store_frame(void *context, unsigned slot, struct failure *why)
     const struct push_plan *plan = packer->settings.plan;
     if (!error && plan->take_pieces)
         error = plan->take_pieces(plan->context, frame->pieces, frame->piece_count, why);
-    if (!error)
-        error = index_writer_add(&packer->index, SERIES_INDEX, &frame->records, why);
-    return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->page_hashes, why);
+    return error ? error : index_writer_add(&packer->index, SERIES_INDEX, &frame->records, why);
 }
 
 static void clear_frame(void *context, unsigned slot)
@@ -139,6 +168,7 @@ static void packer_free(struct packer *packer)
     for (unsigned at = 0; packer->codecs && at < budget->workers; at++)
         codec_free(&packer->codecs[at]);
     index_writer_free(&packer->index);
+    baseline_free(&packer->baseline);
     free(packer->frames);
     free(packer->codecs);
     free(packer);
@@ -162,6 +192,8 @@ int packer_start(struct task *task, const struct packer_settings *settings,
                                  .finish = store_frame,
                                  .release = clear_frame};
     int error = make_frames(packer, why);
+    if (!error && settings->parent)
+        error = baseline_init(&packer->baseline, task->store, settings->parent, why);
     if (!error)
         error = index_writer_init(&packer->index, task, budget->frame_size, manifest, why);
     if (!error)
@@ -201,6 +233,8 @@ void packer_add_filled(struct packer *packer, size_t size)
 
 static void add_text(struct packer *packer, struct slice text)
 {
+    if (packer->settings.parent)
+        return;
     packer->position += text.size;
     while (text.size > 0) {
         size_t room;
@@ -230,6 +264,17 @@ static size_t next_read_size(struct open_file *file, uint64_t offset, uint64_t r
     return size > 0 ? size : most;
 }
 
+/* Before the frame is sent. An error goes to the task. */
+static void add_parent_hashes(struct packer *packer, uint64_t offset, size_t size)
+{
+    struct failure why;
+    if (packer->settings.parent)
+        task_fail(packer->task,
+                  baseline_add_hashes(&packer->baseline, offset, size,
+                                      &packer->frame->parent_hashes, &why),
+                  &why);
+}
+
 static void add_extent(struct packer *packer, struct open_file *file, struct extent extent,
                        size_t read_size)
 {
@@ -241,6 +286,7 @@ static void add_extent(struct packer *packer, struct open_file *file, struct ext
         if (frame_room(packer->frame, alignment) < size)
             next_frame(packer);
         frame_add_read(packer->frame, file, extent.offset, size);
+        add_parent_hashes(packer, extent.offset, size);
         extent.offset += size;
         extent.length -= size;
     }
@@ -258,9 +304,10 @@ static void add_data(struct packer *packer, const struct entry *entry, struct op
         add_extent(packer, file, extent, read_size);
 }
 
-static int add_generated(struct packer *packer, uint64_t rest, const struct origin *origin,
+static int add_generated(struct packer *packer, uint64_t file_size, const struct origin *origin,
                          struct failure *why)
 {
+    uint64_t rest = file_size;
     packer->position += rest;
     packer->manifest->summary.bytes += rest;
     int error = 0;
@@ -270,9 +317,10 @@ static int add_generated(struct packer *packer, uint64_t rest, const struct orig
         struct frame *frame = packer->frame;
         size_t size = min_u64(rest, round_down(frame_room(frame, 1), PAGE_BYTES));
         error = origin->generate(origin->context, frame->input + frame->used, size, why);
+        task_fail(packer->task, error, why);
+        add_parent_hashes(packer, file_size - rest, size);
         rest -= size;
-        if (!task_fail(packer->task, error, why))
-            frame_add_filled(frame, size, true, rest == 0);
+        frame_add_filled(frame, size, true, rest == 0);
         error = task_check(packer->task, why);
     }
     return error;
@@ -305,10 +353,12 @@ int packer_add_entry(struct packer *packer, struct entry *entry, struct slice he
                      const struct origin *origin, struct failure *why)
 {
     int error = show_entry(packer->settings.plan, entry, origin, why);
+    if (!error && packer->settings.parent && entry->extents.size > 0)
+        error = baseline_begin_file(&packer->baseline, entry->path, why);
     if (error)
         return error;
     leave_crowded_frame(packer);
-    entry->data_offset = packer->position + header.size;
+    entry->data_offset = packer->position + (packer->settings.parent ? 0 : header.size);
     record_encode(&(struct record){.type = RECORD_ENTRY, .entry = *entry}, &packer->frame->records);
     packer->manifest->summary.entries++;
     add_text(packer, header);
@@ -334,7 +384,7 @@ int packer_drain(struct packer *packer, struct failure *why)
 int packer_add_note(struct packer *packer, const struct note *note, struct failure *why)
 {
     leave_crowded_frame(packer);
-    int error = take_note(packer, note, &packer->frame->records, why);
+    int error = take_note(packer, note, packer->settings.keep_going, &packer->frame->records, why);
     return error ? error : task_check(packer->task, why);
 }
 
@@ -346,9 +396,14 @@ int packer_end(struct packer *packer, struct failure *why)
     data_writer_end(packer->data);
     manifest->stream_size = packer->position;
     manifest->frame_size = packer->settings.budget.frame_size;
+    manifest->pages_sha256 = sha256_end(&packer->pages_sum);
+    manifest->summary.new_bytes =
+        packer->settings.parent ? packer->new_bytes : manifest->summary.bytes;
     manifest->summary.changed = packer->changed;
     manifest->summary.unreadable = packer->unreadable;
     int error = task_check(packer->task, why);
+    if (!error && !*manifest->pages_sha256.text)
+        error = out_of_memory(why);
     if (!error)
         error = index_writer_finish(&packer->index, why);
     packer_free(packer);

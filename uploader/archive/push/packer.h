@@ -1,11 +1,12 @@
 /* Turns a stream into objects. One thread lays the stream out; workers hash and compress its frames
  * as their reads arrive; and finished frames go to the store in order, with their records.
+ * An incremental's stream has only the files' data, and only its changed pages are stored.
  *
  * Calls return the task's error once it has one. */
 #pragma once
 
 #include "archive/budget.h"
-#include "archive/format/manifest.h"
+#include "archive/chain.h"
 #include "archive/format/record.h"
 #include "archive/push/open_file.h"
 #include "archive/push/plan.h"
@@ -16,6 +17,7 @@ struct packer_settings {
     bool keep_going;  /* an unreadable file is noted; otherwise it fails the task */
     const char *root; /* what paths are beneath, for messages */
     const struct push_plan *plan;
+    const struct chain *parent; /* NULL for a full backup */
 };
 
 struct packer;

@@ -19,6 +19,7 @@ struct push {
     const struct push_options *options;
     struct packer_settings settings;
     struct manifest manifest;
+    struct parent parent;
     bool in_doubt; /* the manifest may have been stored, so the objects must stay */
 };
 
@@ -83,6 +84,21 @@ static int divide_memory(struct push *push, struct failure *why)
     push->settings.plan = &push->options->plan;
     push->settings.keep_going = push->options->keep_going;
     return budget_for_push(&push->options->wishes, &limits, &push->settings.budget, why);
+}
+
+static int find_parent(struct push *push, struct failure *why)
+{
+    struct backup_summary *summary = &push->manifest.summary;
+    const struct manifest *parent = &push->parent.manifest;
+    int error =
+        parent_choose(push->task->store, summary, &push->options->parent, &push->parent, why);
+    if (!error && push->parent.chain.count > 0) {
+        summary->parent = parent->summary.push;
+        summary->depth = parent->summary.depth + 1;
+        push->manifest.page_seed = parent->page_seed;
+        push->settings.parent = &push->parent.chain;
+    }
+    return error;
 }
 
 static int name_is_taken(const struct push *push, struct failure *why)
@@ -174,7 +190,7 @@ static void store_objects(struct push *push)
 static int confirm_late_commit(struct push *push, struct failure *why)
 {
     struct store *store = push->task->store;
-    int error = catalog_check_sizes(store, &push->manifest, true, why);
+    int error = chain_check(store, &push->manifest, true, why);
     if (!error)
         return 0;
     struct failure undeleted;
@@ -244,12 +260,14 @@ static void clean_up(const struct push *push, bool failed)
 static int store_backup(struct push *push, struct failure *why)
 {
     struct lease *lease;
-    int error = lease_take(push->task, &push->manifest.summary.push, &lease, why);
+    int error = lease_take(push->task, &push->manifest.summary, &lease, why);
     if (error)
         return error;
     store_objects(push);
     int64_t renewed = clock_read(CLOCK_BOOTTIME);
     error = lease_end(lease, why);
+    if (!error)
+        error = parent_confirm(push->task->store, &push->parent, why);
     if (!error)
         error = commit(push, why);
     if (!error && clock_read(CLOCK_BOOTTIME) - renewed > LEASE_LIFETIME / 2)
@@ -269,8 +287,11 @@ int push(struct task *task, const struct push_input *input, const struct push_op
     if (!error)
         error = check_name_is_free(&push, why);
     if (!error)
+        error = find_parent(&push, why);
+    if (!error)
         error = store_backup(&push, why);
     *summary = push.manifest.summary;
     manifest_free(&push.manifest);
+    parent_free(&push.parent);
     return error;
 }

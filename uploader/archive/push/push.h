@@ -3,6 +3,7 @@
 
 #include "archive/budget.h"
 #include "archive/push/input.h"
+#include "archive/push/parent.h"
 #include "archive/push/pipe.h"
 #include "archive/push/walker.h"
 #include "archive/task.h"
@@ -18,6 +19,7 @@ struct push_options {
     bool estimate; /* also walk ahead, to learn the task's total */
     struct exit_codes exit_codes;
     struct push_wishes wishes;
+    struct parent_wishes parent;
     struct walk_filter filter;
     struct push_plan plan;
 };

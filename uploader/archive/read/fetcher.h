@@ -3,7 +3,7 @@
 #pragma once
 
 #include "archive/budget.h"
-#include "archive/format/manifest.h"
+#include "archive/chain.h"
 #include "archive/format/record.h"
 #include "archive/read/spans.h"
 #include "archive/task.h"
@@ -24,11 +24,12 @@ struct fetched_batch {
     struct slice findings;
 };
 
-/* All but take_frame may be NULL. An error fails the task. */
+/* All but take_entry and take_frame may be NULL. An error fails the task. */
 struct fetch_client {
     void *context;
-    bool every_frame; /* otherwise only those with data of a wanted file */
-    bool in_order;    /* take_frame is called by one thread, in the order of the stream */
+    bool every_frame;   /* otherwise only those with data of a wanted file */
+    bool wants_headers; /* with every file, so that the frames make up the whole stream */
+    bool in_order;      /* take_frame is called by one thread, in the order of the stream */
 
     /* Called in the order of the index. Setting *file asks for the entry's data, if it has any. */
     int (*take_entry)(void *context, const struct entry *entry, void **file, struct failure *why);
@@ -36,16 +37,30 @@ struct fetch_client {
 
     int (*take_frame)(void *context, const struct fetched_frame *frame, struct failure *why);
 
-    /* In order, after all of the batch's frames. */
+    /* In order, after all of the batch's frames. For fetch_stored only. */
     int (*take_batch)(void *context, const struct fetched_batch *batch, struct failure *why);
 
     /* Once for each file that was asked for, when no call uses it any more; after a failure too. */
     void (*release_file)(void *context, void *file);
 };
 
+/* Accepts a NULL file. */
+static inline void fetch_client_release(const struct fetch_client *client, void *file)
+{
+    if (file && client->release_file)
+        client->release_file(client->context, file);
+}
+
 /* `downloads` is how many requests may run at once; 0 for one per CPU. */
-int fetch_plan(struct task *task, const struct manifest *manifest, uint64_t downloads,
+int fetch_plan(struct task *task, const struct chain *chain, uint64_t downloads,
                struct fetch_budget *budget, struct failure *why);
 
-int fetch(struct task *task, const struct manifest *manifest, const struct fetch_budget *budget,
+/* The contents of the top of the chain. Each byte of a wanted file comes once. */
+int fetch(struct task *task, const struct chain *chain, const struct fetch_budget *budget,
           const struct fetch_client *client, struct failure *why);
+
+/* One backup's frames as they are stored. Of an incremental those hold only the changed pages, and
+ * the client must do without release_file. */
+int fetch_stored(struct task *task, const struct manifest *manifest,
+                 const struct fetch_budget *budget, const struct fetch_client *client,
+                 struct failure *why);

@@ -2,27 +2,17 @@
 
 #include <unistd.h>
 
-#include "archive/read/series_reader.h"
 #include "archive/task.h"
 #include "base/clock.h"
 
-/* Where the records so far have got to. */
-struct position {
-    uint64_t stream;
-    uint64_t data_end; /* of the last entry */
-    uint64_t entries;
-    uint32_t object;
-    uint64_t offset;
-};
-
 static uint64_t object_size(const struct manifest *manifest, uint32_t number)
 {
-    return number < manifest_count(manifest, SERIES_DATA)
-               ? manifest_object(manifest, SERIES_DATA, number)->size
+    return number < manifest_count(manifest, manifest_data_series(manifest))
+               ? manifest_object(manifest, manifest_data_series(manifest), number)->size
                : 0;
 }
 
-static bool pass_frame(struct position *at, const struct manifest *manifest,
+static bool pass_frame(struct index_position *at, const struct manifest *manifest,
                        const struct frame_place *frame)
 {
     if (frame->object != at->object || frame->offset != at->offset ||
@@ -30,7 +20,6 @@ static bool pass_frame(struct position *at, const struct manifest *manifest,
         frame->stored_size > codec_bound(manifest->frame_size))
         return false;
     uint64_t size = object_size(manifest, at->object);
-    at->stream += frame->size;
     at->offset += frame->stored_size;
     if (at->offset == size) {
         at->object++;
@@ -39,31 +28,42 @@ static bool pass_frame(struct position *at, const struct manifest *manifest,
     return at->offset < size;
 }
 
-static bool pass_entry(struct position *at, const struct manifest *manifest,
+static bool pass_entry(struct index_position *at, const struct manifest *manifest,
                        const struct entry *entry)
 {
     bool is_first = at->entries++ == 0;
-    bool fits_kind =
-        manifest->summary.kind == BACKUP_TREE
-            ? is_first == (*entry->path == '\0')
-            : is_first && entry_is_file(entry) && path_name(entry->path) == entry->path;
+    bool fits_kind = manifest->summary.kind == BACKUP_TREE
+                         ? is_first == (*entry->path == '\0')
+                         : is_first && manifest->summary.kind == BACKUP_FILE &&
+                               entry_is_file(entry) && path_name(entry->path) == entry->path;
     if (!fits_kind || entry->data_offset < max_u64(at->stream, at->data_end))
         return false;
     at->data_end = entry->data_offset + entry_data_size(entry);
     return at->data_end <= manifest->stream_size;
 }
 
-static bool pass(struct position *at, const struct manifest *manifest, const struct record *record)
+static bool pass(struct index_position *at, const struct manifest *manifest,
+                 const struct record *record)
 {
-    if (record->type == RECORD_FRAME)
-        return pass_frame(at, manifest, &record->frame);
+    bool is_full = manifest->summary.depth == 0;
+    if (record->type == RECORD_FRAME) {
+        at->stream += record->frame.size;
+        return is_full && pass_frame(at, manifest, &record->frame);
+    }
+    if (record->type == RECORD_DELTA) {
+        const struct delta *delta = &record->delta;
+        at->stream += delta->size;
+        return !is_full && delta->size <= manifest->frame_size &&
+               (delta->kept.size == 0 || pass_frame(at, manifest, &delta->frame));
+    }
     return record->type != RECORD_ENTRY || pass_entry(at, manifest, &record->entry);
 }
 
-static bool is_at_end(const struct position *at, const struct manifest *manifest)
+static bool is_at_end(const struct index_position *at, const struct manifest *manifest)
 {
-    return at->entries > 0 && at->stream == manifest->stream_size &&
-           at->object == manifest_count(manifest, SERIES_DATA);
+    return (at->entries > 0 || manifest->summary.kind == BACKUP_STREAM) &&
+           at->stream == manifest->stream_size &&
+           at->object == manifest_count(manifest, manifest_data_series(manifest));
 }
 
 static int read_record(struct series_reader *reader, struct bytes *body, struct record *record,
@@ -81,6 +81,26 @@ static int read_record(struct series_reader *reader, struct bytes *body, struct 
     if (!error && !record_decode(bytes_slice(body), record))
         return series_is_damaged(reader, "a record is invalid, or its path leaves the tree", why);
     return error;
+}
+
+int index_next(struct index_reader *reader, struct record *record, struct failure *why)
+{
+    struct series_reader *series = &reader->series;
+    if (series_has_ended(series))
+        return is_at_end(&reader->at, series->manifest)
+                   ? 0
+                   : series_is_damaged(series, "it does not cover the data", why);
+    *record = (struct record){0};
+    int error = read_record(series, &reader->body, record, why);
+    if (!error && !pass(&reader->at, series->manifest, record))
+        return series_is_damaged(series, "its records contradict each other", why);
+    return error ? error : 1;
+}
+
+void index_reader_free(struct index_reader *reader)
+{
+    series_reader_free(&reader->series);
+    bytes_free(&reader->body);
 }
 
 static int visit_stream_entry(const struct manifest *manifest, record_visitor *visit, void *context,
@@ -106,21 +126,13 @@ static int visit_stream_entry(const struct manifest *manifest, record_visitor *v
 int index_read(struct store *store, const struct manifest *manifest, record_visitor *visit,
                void *context, struct failure *why)
 {
-    struct series_reader reader = {store, manifest, SERIES_INDEX};
-    AUTO_BYTES struct bytes body = {0};
-    struct position at = {.entries = manifest->summary.kind == BACKUP_STREAM};
-    int error = at.entries ? visit_stream_entry(manifest, visit, context, why) : 0;
-    while (!error && !series_has_ended(&reader)) {
-        struct record record = {0};
-        error = read_record(&reader, &body, &record, why);
-        if (!error && !pass(&at, manifest, &record))
-            error = series_is_damaged(&reader, "its records contradict each other", why);
-        if (!error)
-            error = visit(context, &record, why);
-    }
-    if (!error && !is_at_end(&at, manifest))
-        error = series_is_damaged(&reader, "it does not cover the data", why);
-    series_reader_free(&reader);
+    struct index_reader reader = {{store, manifest, SERIES_INDEX}};
+    bool is_stream = manifest->summary.kind == BACKUP_STREAM;
+    int error = is_stream ? visit_stream_entry(manifest, visit, context, why) : 0;
+    struct record record;
+    while (!error && (error = index_next(&reader, &record, why)) > 0)
+        error = visit(context, &record, why);
+    index_reader_free(&reader);
     return error;
 }
 

@@ -1,19 +1,40 @@
 /* Goes through a backup's index, in constant memory. */
 #pragma once
 
-#include "archive/format/manifest.h"
 #include "archive/format/record.h"
-#include "store/store.h"
+#include "archive/read/series_reader.h"
 
 /* The name that a pushed stream is listed and restored under. */
 #define STREAM_FILE_NAME "stream"
 
+/* Where the records so far have got to. */
+struct index_position {
+    uint64_t stream;
+    uint64_t data_end; /* of the last entry */
+    uint64_t entries;
+    uint32_t object;
+    uint64_t offset;
+};
+
+/* Start from {{store, manifest, SERIES_INDEX}}. */
+struct index_reader {
+    struct series_reader series;
+    struct bytes body;
+    struct index_position at;
+};
+
+/* Returns 1 and a record that lasts until the next call, 0 at the end, or -errno.
+ *
+ * Gives only records that are valid and agree with the earlier ones: frames follow each other
+ * without a gap, and each entry's data lies after the last one's, in frames still to come. Fails at
+ * the end unless they covered the whole stream. */
+int index_next(struct index_reader *reader, struct record *record, struct failure *why);
+void index_reader_free(struct index_reader *reader);
+
 /* The record lasts for the call. A result other than 0 ends the reading and is returned. */
 typedef int record_visitor(void *context, const struct record *record, struct failure *why);
 
-/* Shows only records that are valid and agree with the earlier ones: frames follow each other
- * without a gap, and each entry's data lies after the last one's, in frames still to come. Fails at
- * the end unless they covered the whole stream. A pushed stream is given an entry of its own. */
+/* Shows every record. A pushed stream is given an entry of its own. */
 int index_read(struct store *store, const struct manifest *manifest, record_visitor *visit,
                void *context, struct failure *why);
 

@@ -56,6 +56,30 @@ int series_read(struct series_reader *reader, size_t size, struct bytes *out, st
     return out->failed ? out_of_memory(why) : 0;
 }
 
+static bool pass_object(struct series_reader *reader, uint64_t *size)
+{
+    if (reader->fetched == manifest_count(reader->manifest, reader->series))
+        return false;
+    uint64_t whole = manifest_object(reader->manifest, reader->series, reader->fetched)->size;
+    if (whole > *size)
+        return false;
+    *size -= whole;
+    reader->fetched++;
+    return true;
+}
+
+int series_skip(struct series_reader *reader, uint64_t size, struct failure *why)
+{
+    int error = 0;
+    while (!error && size > 0) {
+        if (reader->rest.size > 0)
+            size -= slice_take(&reader->rest, min_u64(size, reader->rest.size)).size;
+        else if (!pass_object(reader, &size))
+            error = fetch_next(reader, why);
+    }
+    return error;
+}
+
 bool series_has_ended(const struct series_reader *reader)
 {
     return reader->rest.size == 0 &&

@@ -20,6 +20,9 @@ struct series_reader {
 /* Appends exactly `size` bytes to `out`. */
 int series_read(struct series_reader *reader, size_t size, struct bytes *out, struct failure *why);
 
+/* Passes over `size` bytes of page hashes, and fetches no object that it passes whole. */
+int series_skip(struct series_reader *reader, uint64_t size, struct failure *why);
+
 bool series_has_ended(const struct series_reader *reader);
 
 /* Blames the object that was read last. Returns -EBADMSG. */

@@ -68,3 +68,28 @@ void span_cutter_cut(struct span_cutter *cutter, uint32_t frame_size, struct byt
             span_cutter_drop(cutter);
     }
 }
+
+void spans_keep(const struct bytes *covered, struct slice kept, struct bytes *spans)
+{
+    const struct span *all = (const struct span *)covered->data;
+    size_t count = ARRAY_COUNT(covered, struct span);
+    struct extent extent = {0};
+    uint64_t kept_before = 0;
+    for (size_t at = 0; at < count && (extent.length > 0 || extent_next(&kept, &extent));) {
+        const struct span *span = &all[at];
+        uint64_t span_end = (uint64_t)span->frame_offset + span->size;
+        uint64_t start = max_u64(span->frame_offset, extent.offset);
+        uint64_t end = min_u64(span_end, extent.offset + extent.length);
+        struct span part = {span->file, span->file_offset + (start - span->frame_offset),
+                            (uint32_t)(kept_before + start - extent.offset),
+                            (uint32_t)(end - start)};
+        if (start < end)
+            bytes_add(spans, &part, sizeof(part));
+        if (end == span_end) {
+            at++;
+        } else {
+            kept_before += extent.length;
+            extent.length = 0;
+        }
+    }
+}

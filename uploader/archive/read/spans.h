@@ -29,5 +29,9 @@ int span_cutter_add(struct span_cutter *cutter, const struct entry *entry, void 
  * were left out stay awaited. */
 void span_cutter_cut(struct span_cutter *cutter, uint32_t frame_size, struct bytes *spans);
 
+/* Appends the parts of the spans in `covered` that lie in the extents `kept`, as spans of a frame
+ * that holds only those extents. None of them ends a file. */
+void spans_keep(const struct bytes *covered, struct slice kept, struct bytes *spans);
+
 /* Gives up on one of the files that are awaited, and returns it; NULL when there is none. */
 void *span_cutter_drop(struct span_cutter *cutter);

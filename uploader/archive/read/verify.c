@@ -1,40 +1,9 @@
 #include "archive/read/verify.h"
 
-#include <fcntl.h>
-#include <poll.h>
-
 #include "archive/catalog.h"
-#include "archive/read/fetcher.h"
-#include "archive/read/index.h"
-#include "archive/read/series_reader.h"
+#include "archive/read/resolver.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-
-static int want_every_file(void *context, const struct entry *entry, void **file,
-                           struct failure *why)
-{
-    (void)entry, (void)why;
-    *file = context;
-    return 0;
-}
-
-static void report_note(void *context, const struct note *note)
-{
-    (void)context;
-    note_report(note);
-}
-
-static int fetch_everything(struct task *task, const struct manifest *manifest, uint64_t downloads,
-                            struct fetch_client client, struct failure *why)
-{
-    client.every_frame = true;
-    task->total = manifest->summary.bytes;
-    struct fetch_budget budget;
-    int error = fetch_plan(task, manifest, downloads, &budget, why);
-    if (!error)
-        error = catalog_check_sizes(task->store, manifest, false, why);
-    return error ? error : fetch(task, manifest, &budget, &client, why);
-}
 
 static int check_object(struct store *store, const char *key, const struct object_sum *sum,
                         struct failure *why)
@@ -49,22 +18,49 @@ static int check_sums(struct store *store, const struct manifest *manifest, stru
                         &manifest->singles[SINGLE_SUMS], why);
 }
 
-int verify_spare_objects(struct store *store, const struct manifest *manifest, struct failure *why)
+int verify_chain_is_whole(struct store *store, const struct chain *chain, struct failure *why)
 {
-    int error = check_sums(store, manifest, why);
+    int error = chain_check_sizes(store, chain, false, why);
+    return error || chain->count == 1 ? error : resolve_all(store, chain, NULL, why);
+}
+
+static int check_digest(const struct chain *chain, const struct sha256_text *digest,
+                        struct failure *why)
+{
+    if (chain->count == 1 || text_equal(digest->text, chain->top->pages_sha256.text))
+        return 0;
+    return failure_set(why, -EBADMSG, "the chain of %s does not give the pages that were pushed",
+                       chain->top->summary.push.name);
+}
+
+static int check_page_objects(struct store *store, const struct manifest *manifest,
+                              struct failure *why)
+{
+    int error = 0;
     for (size_t at = 0; !error && at < manifest_count(manifest, SERIES_PAGES); at++)
         error = check_object(store, key_in_series(&manifest->summary.push, SERIES_PAGES, at).text,
                              manifest_object(manifest, SERIES_PAGES, at), why);
-    if (error)
-        failure_set(why, error, "%s; the data itself is sound, and all of it was written",
-                    why->text);
     return error;
+}
+
+int verify_spare_objects(struct store *store, const struct chain *chain, struct failure *why)
+{
+    struct sha256_text digest = {""};
+    int error = check_sums(store, chain->top, why);
+    if (!error)
+        error = chain->count > 1 ? resolve_all(store, chain, &digest, why)
+                                 : check_page_objects(store, chain->top, why);
+    if (error)
+        return failure_set(why, error, "%s; the data itself is sound, and all of it was written",
+                           why->text);
+    return check_digest(chain, &digest, why);
 }
 
 struct verifier {
     struct store *store;
     const struct manifest *manifest;
     struct fetch_client witness;
+    bool shows_notes;
 
     /* Only check_batch uses these. */
     struct sha256 object_sum;
@@ -75,23 +71,25 @@ struct verifier {
 static int show_entry(void *context, const struct entry *entry, void **file, struct failure *why)
 {
     const struct fetch_client *witness = &((struct verifier *)context)->witness;
-    return witness->take_entry ? witness->take_entry(witness->context, entry, file, why)
-                               : want_every_file(context, entry, file, why);
+    if (witness->take_entry)
+        return witness->take_entry(witness->context, entry, file, why);
+    *file = context;
+    return 0;
 }
 
 static void show_note(void *context, const struct note *note)
 {
-    const struct fetch_client *witness = &((struct verifier *)context)->witness;
-    note_report(note);
+    const struct verifier *verifier = context;
+    const struct fetch_client *witness = &verifier->witness;
+    if (verifier->shows_notes)
+        note_report(note);
     if (witness->take_note)
         witness->take_note(witness->context, note);
 }
 
 static void release_shown_file(void *context, void *file)
 {
-    const struct fetch_client *witness = &((struct verifier *)context)->witness;
-    if (witness->release_file)
-        witness->release_file(witness->context, file);
+    fetch_client_release(&((struct verifier *)context)->witness, file);
 }
 
 static int hash_frame(void *context, const struct fetched_frame *frame, struct failure *why)
@@ -110,8 +108,9 @@ static int check_batch(void *context, const struct fetched_batch *batch, struct 
 {
     struct verifier *verifier = context;
     const struct manifest *manifest = verifier->manifest;
-    struct key key = key_in_series(&manifest->summary.push, SERIES_DATA, batch->object);
-    const struct object_sum *object = manifest_object(manifest, SERIES_DATA, batch->object);
+    enum series series = manifest_data_series(manifest);
+    struct key key = key_in_series(&manifest->summary.push, series, batch->object);
+    const struct object_sum *object = manifest_object(manifest, series, batch->object);
     sha256_add(&verifier->object_sum, batch->stored);
     if (batch->offset + batch->stored.size == object->size &&
         !text_equal(sha256_end(&verifier->object_sum).text, object->sha256.text))
@@ -125,54 +124,60 @@ static int check_batch(void *context, const struct fetched_batch *batch, struct 
     return error;
 }
 
-int verify(struct task *task, const struct manifest *manifest, uint64_t downloads,
-           const struct fetch_client *witness, struct failure *why)
+static int verify_link(struct task *task, const struct chain *chain, unsigned link,
+                       const struct fetch_budget *budget, const struct fetch_client *witness,
+                       struct failure *why)
 {
-    struct verifier verifier = {
-        .store = task->store, .manifest = manifest, .pages = {task->store, manifest, SERIES_PAGES}};
+    const struct manifest *manifest = chain_link(chain, link);
+    struct verifier verifier = {.store = task->store,
+                                .manifest = manifest,
+                                .shows_notes = link == 0,
+                                .pages = {task->store, manifest, SERIES_PAGES}};
     if (witness)
         verifier.witness = *witness;
     struct fetch_client client = {.context = &verifier,
+                                  .every_frame = true,
                                   .take_entry = show_entry,
                                   .take_note = show_note,
                                   .take_frame = hash_frame,
                                   .take_batch = check_batch,
-                                  .release_file = release_shown_file};
+                                  .release_file = witness ? release_shown_file : NULL};
     int error = check_sums(task->store, manifest, why);
     if (!error)
-        error = fetch_everything(task, manifest, downloads, client, why);
+        error = fetch_stored(task, manifest, budget, &client, why);
     if (!error && !series_has_ended(&verifier.pages))
         error = series_is_damaged(&verifier.pages, "there are more hashes than pages", why);
     sha256_end(&verifier.object_sum);
     series_reader_free(&verifier.pages);
     bytes_free(&verifier.expected);
-    return error;
+    return chain_blame(chain, link, error, why);
 }
 
-static int write_frame(void *context, const struct fetched_frame *frame, struct failure *why)
+static int verify_chain(struct task *task, const struct chain *chain,
+                        const struct fetch_budget *budget, const struct fetch_client *witness,
+                        struct failure *why)
 {
-    struct pollfd output = {.fd = *(const int *)context, .events = POLLOUT};
-    for (struct slice rest = slice_of(frame->data, frame->size); rest.size > 0;) {
-        ssize_t size = write(output.fd, rest.data, rest.size);
-        if (size >= 0)
-            slice_take(&rest, size);
-        else if (errno == EAGAIN)
-            poll(&output, 1, -1);
-        else if (errno != EINTR)
-            return failure_set(why, -errno, "cannot write the output: %m");
-    }
-    return 0;
+    bool is_full = chain->count == 1;
+    struct sha256_text digest = {""};
+    int error = chain_check_sizes(task->store, chain, false, why);
+    if (!error && !is_full)
+        error = resolve_all(task->store, chain, &digest, why);
+    if (!error)
+        error = check_digest(chain, &digest, why);
+    for (unsigned link = 0; link < chain->count; link++)
+        task->total += chain_link(chain, link)->summary.new_bytes;
+    for (unsigned link = 0; !error && link < chain->count; link++)
+        error = verify_link(task, chain, link, budget, is_full ? witness : NULL, why);
+    return error || is_full || !witness ? error : fetch(task, chain, budget, witness, why);
 }
 
-int cat(struct task *task, const struct manifest *manifest, uint64_t downloads, int fd,
-        struct failure *why)
+int verify(struct task *task, const struct manifest *manifest, uint64_t downloads,
+           const struct fetch_client *witness, struct failure *why)
 {
-    fcntl(fd, F_SETPIPE_SZ, (int)MIB); /* only for speed, and only pipes take it */
-    struct fetch_client client = {.context = &fd,
-                                  .in_order = true,
-                                  .take_entry = want_every_file,
-                                  .take_note = report_note,
-                                  .take_frame = write_frame};
-    int error = fetch_everything(task, manifest, downloads, client, why);
-    return error ? error : verify_spare_objects(task->store, manifest, why);
+    AUTO_CHAIN struct chain chain = {0};
+    struct fetch_budget budget;
+    int error = chain_load(task->store, manifest, &chain, why);
+    if (!error)
+        error = fetch_plan(task, &chain, downloads, &budget, why);
+    return error ? error : verify_chain(task, &chain, &budget, witness, why);
 }

@@ -1,0 +1,83 @@
+#include "archive/chain.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "archive/catalog.h"
+#include "archive/task.h"
+
+static int name_break(const struct chain *chain, const char *link, int error, struct failure *why)
+{
+    if (!is_damage(error))
+        return error;
+    return failure_set(why, error, "the chain of %s is broken at %s: %s",
+                       chain->top->summary.push.name, link, why->text);
+}
+
+int chain_blame(const struct chain *chain, unsigned link, int error, struct failure *why)
+{
+    return link == 0 ? error
+                     : name_break(chain, chain_link(chain, link)->summary.push.name, error, why);
+}
+
+static int load_parent(struct store *store, const struct manifest *child, struct manifest *parent,
+                       struct failure *why)
+{
+    int error = catalog_load_push(store, &child->summary.parent, parent, why);
+    if (error)
+        return error;
+    if (parent->summary.depth + 1 == child->summary.depth &&
+        parent->summary.kind == child->summary.kind && parent->page_seed == child->page_seed)
+        return 0;
+    manifest_free(parent);
+    return failure_set(why, -EBADMSG, "its manifest contradicts that of %s",
+                       child->summary.push.name);
+}
+
+int chain_load(struct store *store, const struct manifest *top, struct chain *chain,
+               struct failure *why)
+{
+    uint64_t depth = top->summary.depth;
+    *chain = (struct chain){top, calloc(depth + 1, sizeof(struct manifest)), 1};
+    if (!chain->ancestors)
+        return out_of_memory(why);
+    for (; chain->count <= depth; chain->count++) {
+        const struct manifest *child = chain_link(chain, chain->count - 1);
+        int error = load_parent(store, child, &chain->ancestors[chain->count - 1], why);
+        if (error)
+            return name_break(chain, child->summary.parent.name, error, why);
+    }
+    return 0;
+}
+
+int chain_check_sizes(struct store *store, const struct chain *chain, bool all, struct failure *why)
+{
+    int error = 0;
+    for (unsigned link = 0; !error && link < chain->count; link++)
+        error = chain_blame(chain, link,
+                            catalog_check_sizes(store, chain_link(chain, link), all, why), why);
+    return error;
+}
+
+int chain_check(struct store *store, const struct manifest *top, bool all, struct failure *why)
+{
+    AUTO_CHAIN struct chain chain = {0};
+    int error = chain_load(store, top, &chain, why);
+    return error ? error : chain_check_sizes(store, &chain, all, why);
+}
+
+uint64_t chain_frame_size(const struct chain *chain)
+{
+    uint64_t size = 0;
+    for (unsigned link = 0; link < chain->count; link++)
+        size = max_u64(size, chain_link(chain, link)->frame_size);
+    return size;
+}
+
+void chain_free(struct chain *chain)
+{
+    for (unsigned link = 1; link < chain->count; link++)
+        manifest_free(&chain->ancestors[link - 1]);
+    free(chain->ancestors);
+    *chain = (struct chain){0};
+}

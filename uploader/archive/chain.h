@@ -1,0 +1,38 @@
+/* A backup and those that it builds on: its parent, that one's parent, and so on to a full one. */
+#pragma once
+
+#include "archive/format/manifest.h"
+#include "store/store.h"
+
+/* All zeros is an empty one. */
+struct chain {
+    const struct manifest *top; /* the caller's */
+    struct manifest *ancestors;
+    unsigned count; /* of links, the top included */
+};
+
+/* Link 0 is the top, and the last is the full backup. */
+static inline const struct manifest *chain_link(const struct chain *chain, unsigned link)
+{
+    return link == 0 ? chain->top : &chain->ancestors[link - 1];
+}
+
+/* Gives -ENOENT or -EBADMSG if the chain is broken, and names the link. */
+int chain_load(struct store *store, const struct manifest *top, struct chain *chain,
+               struct failure *why);
+
+/* As catalog_check_sizes, for every link. */
+int chain_check_sizes(struct store *store, const struct chain *chain, bool all,
+                      struct failure *why);
+
+/* Both of these, for a caller that needs only the verdict. */
+int chain_check(struct store *store, const struct manifest *top, bool all, struct failure *why);
+
+/* Passes on an error from the objects of one link, and says if that breaks the chain. */
+int chain_blame(const struct chain *chain, unsigned link, int error, struct failure *why);
+
+/* The most that a frame of any link holds. */
+uint64_t chain_frame_size(const struct chain *chain);
+
+void chain_free(struct chain *chain);
+#define AUTO_CHAIN __attribute__((cleanup(chain_free)))

@@ -1,0 +1,8 @@
+/* Deletes what a store holds of one push. */
+#pragma once
+
+#include "archive/format/keys.h"
+#include "store/store.h"
+
+/* All its objects and unfinished uploads, but not a manifest. */
+int sweep(struct store *store, const struct push_id *push, struct failure *why);

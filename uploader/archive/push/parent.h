@@ -1,0 +1,25 @@
+/* Chooses the backup that an incremental builds on. */
+#pragma once
+
+#include "archive/chain.h"
+
+struct parent_wishes {
+    bool incremental;
+    const char *name;   /* NULL for the newest complete backup of the same host and source */
+    uint64_t max_chain; /* how many incrementals may follow a full backup; 0 for the usual */
+};
+
+/* All zeros, or a chain without links, is none: the backup is a full one. */
+struct parent {
+    struct manifest manifest;
+    struct chain chain;
+};
+
+/* Says why, if it chooses none although an incremental was asked for. */
+int parent_choose(struct store *store, const struct backup_summary *child,
+                  const struct parent_wishes *wishes, struct parent *parent, struct failure *why);
+
+/* Checks that the parent and its chain are still in the store. */
+int parent_confirm(struct store *store, const struct parent *parent, struct failure *why);
+
+void parent_free(struct parent *parent);

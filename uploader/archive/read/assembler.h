@@ -1,0 +1,8 @@
+/* Fetches an incremental as if it were a full backup: each page comes from the newest link of the
+ * chain that stores it, and tar's headers are made anew from the entries. */
+#pragma once
+
+#include "archive/read/fetcher.h"
+
+int fetch_assembled(struct task *task, const struct chain *chain, const struct fetch_budget *budget,
+                    const struct fetch_client *client, struct failure *why);

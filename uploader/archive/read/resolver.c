@@ -1,0 +1,104 @@
+#include "archive/read/resolver.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "archive/task.h"
+
+int resolver_init(struct resolver *resolver, struct store *store, const struct chain *chain,
+                  struct failure *why)
+{
+    *resolver = (struct resolver){chain, calloc(chain->count, sizeof(struct layer))};
+    if (!resolver->layers)
+        return out_of_memory(why);
+    for (unsigned link = 0; link < chain->count; link++)
+        layer_init(&resolver->layers[link], store, chain_link(chain, link));
+    return 0;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    for (unsigned link = 0; resolver->layers && link < resolver->chain->count; link++)
+        layer_free(&resolver->layers[link]);
+    free(resolver->layers);
+    resolver->layers = NULL;
+}
+
+static int locate_inherited(struct layer *layer, const char *path, struct run *run,
+                            struct failure *why)
+{
+    int found = layer_find(layer, path, why);
+    int error = found > 0 ? layer_locate(layer, run->offset, run->length, run, why) : found;
+    if (error || (found && run->state != RUN_ABSENT))
+        return error;
+    return failure_set(why, -EBADMSG, "it lacks pages of %s that a later backup builds on", path);
+}
+
+/* It ends at the last link or before, since a full backup's index inherits nothing. */
+int resolver_locate(struct resolver *resolver, uint64_t offset, uint64_t length, struct run *run,
+                    unsigned *link, struct failure *why)
+{
+    struct layer *top = resolver->layers;
+    *link = 0;
+    int error = layer_locate(top, offset, length, run, why);
+    while (!error && run->state == RUN_INHERITED)
+        error = locate_inherited(&resolver->layers[++*link], top->entry->path, run, why);
+    return chain_blame(resolver->chain, *link, error, why);
+}
+
+int resolver_visit_runs(struct resolver *resolver, run_visitor *visit, void *context,
+                        struct failure *why)
+{
+    int error = 0;
+    struct extent extent = {0};
+    struct slice later = resolver->layers->entry->extents;
+    while (!error && (extent.length > 0 || extent_next(&later, &extent))) {
+        struct run run;
+        unsigned link;
+        error = resolver_locate(resolver, extent.offset, extent.length, &run, &link, why);
+        if (!error)
+            error = visit(context, &run, link, why);
+        extent.offset += run.length;
+        extent.length -= run.length;
+    }
+    return error;
+}
+
+int resolver_read_hashes(struct resolver *resolver, const struct run *run, unsigned link,
+                         struct bytes *hashes, struct failure *why)
+{
+    return chain_blame(resolver->chain, link,
+                       layer_read_hashes(&resolver->layers[link], run, hashes, why), why);
+}
+
+struct digester {
+    struct resolver *resolver;
+    bool is_wanted;
+    struct sha256 sum;
+    struct bytes hashes;
+};
+
+static int digest_run(void *context, const struct run *run, unsigned link, struct failure *why)
+{
+    struct digester *digester = context;
+    if (!digester->is_wanted)
+        return 0;
+    digester->hashes.size = 0;
+    int error = resolver_read_hashes(digester->resolver, run, link, &digester->hashes, why);
+    sha256_add(&digester->sum, bytes_slice(&digester->hashes));
+    return error;
+}
+
+int resolve_all(struct store *store, const struct chain *chain, struct sha256_text *digest,
+                struct failure *why)
+{
+    AUTO_RESOLVER struct resolver resolver = {0};
+    struct digester digester = {&resolver, digest != NULL};
+    int error = resolver_init(&resolver, store, chain, why);
+    while (!error && !(error = layer_next(resolver.layers, why)) && resolver.layers->entry)
+        error = resolver_visit_runs(&resolver, digest_run, &digester, why);
+    if (digest)
+        *digest = sha256_end(&digester.sum);
+    bytes_free(&digester.hashes);
+    return error;
+}
