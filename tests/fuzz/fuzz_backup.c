@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "archive/catalog.h"
+#include "archive/read/cat.h"
 #include "archive/read/verify.h"
 #include "base/cleanup.h"
 #include "sealed_store.h"
@@ -23,8 +24,8 @@ static int read_backup(struct parts *parts, int output)
     task_init(&task, &store.base, engine);
     int error = catalog_load(&store.base, "b", &manifest, &why);
     if (!error)
-        error =
-            output < 0 ? verify(&task, &manifest, 1, &why) : cat(&task, &manifest, 1, output, &why);
+        error = output < 0 ? verify(&task, &manifest, 1, NULL, &why)
+                           : cat(&task, &manifest, 1, output, &why);
     task_destroy(&task);
     CHECK(!error || *why.text);
     return error;

@@ -29,7 +29,8 @@ static void try_lease(char *text)
     struct sealed_store store = store_of_parts(&parts);
     enum lease_state state;
     struct failure why;
-    CHECK(lease_examine(&store.base, &push, &state, &why) || state != LEASE_NONE);
+    CHECK(lease_examine(&store.base, &push, &state, &(struct push_id){0}, &why) ||
+          state != LEASE_NONE);
 }
 
 /* prune deletes by this, so only the very keys that a push writes may count as its own. */

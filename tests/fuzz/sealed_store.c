@@ -99,7 +99,7 @@ void seal_backup(struct parts *parts, const char *name)
             *(struct object_sum *)manifest_object(&manifest, series, at) = sum_of(object);
         }
     }
-    manifest.sums = sum_of(find(parts, key_in_push(push, SUMS_OBJECT).text));
+    manifest.singles[SINGLE_SUMS] = sum_of(find(parts, key_of_single(push, SINGLE_SUMS).text));
     AUTO_BYTES struct bytes sealed = {0};
     manifest_encode(&manifest, &sealed);
     replace(text, &sealed);

@@ -6,7 +6,7 @@ import struct
 
 from support.commands import run
 
-ENTRY, FRAME, NOTE = 1, 2, 3
+ENTRY, FRAME, NOTE, DELTA = 1, 2, 3, 4
 PAGE = 8192
 
 FIELDS = {
@@ -14,6 +14,7 @@ FIELDS = {
            "size data_offset extents:blob xattrs:blob",
     FRAME: "object offset stored_size size hash:hash",
     NOTE: "kind path:text reason:text",
+    DELTA: "size kept:blob frame:rest",
 }
 
 
@@ -36,6 +37,7 @@ CODECS = {
     "": (take_number, encode_number),
     "text": (lambda data: data.split(b"\0", 1), lambda text: text + b"\0"),
     "blob": (take_blob, lambda blob: encode_number(len(blob)) + blob),
+    "rest": (lambda data: (data, b""), bytes),
     "hash": (lambda data: (data[:16], data[16:]), bytes),
 }
 
@@ -61,8 +63,8 @@ def encode_record(record):
     return struct.pack("<I", len(body)) + body
 
 
-def extents_of(entry):
-    rest = entry["extents"]
+def extents_of(record, field="extents"):
+    rest = record[field]
     while rest:
         offset, rest = take_number(rest)
         length, rest = take_number(rest)

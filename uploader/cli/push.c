@@ -9,6 +9,7 @@
 #include "cli/evidence.h"
 #include "cli/output.h"
 #include "cli/session.h"
+#include "engine/map_place.h"
 
 struct request {
     struct push_options options;
@@ -53,8 +54,8 @@ static const struct option_spec option_specs[] = {
 static const struct command_spec spec = {
     .usage = "Usage: quietfs-s3 push [OPTION...] SOURCE STORE\n"
              "       quietfs-s3 push [OPTION...] STORE -- COMMAND [ARG...]\n\n"
-             "Backs up SOURCE (a directory, a file, or - for standard input), or what COMMAND\n"
-             "writes if it succeeds. STORE is s3://bucket/prefix or a directory.\n",
+             "Backs up SOURCE (a directory, a file, a block device, or - for standard input), or\n"
+             "what COMMAND writes if it succeeds. STORE is s3://bucket/prefix or a directory.\n",
     .options = option_specs,
     .min_operands = 2,
     .max_operands = 2,
@@ -100,6 +101,11 @@ static bool open_input(struct session *session, const struct push_options *optio
     if (input->kind == BACKUP_STREAM && options->parent.incremental)
         return session_usage_error(session,
                                    "an incremental is of a directory or a file, not of a pipe");
+    const char *address = session->arguments.operands[session->arguments.count - 1];
+    if ((input->source &&
+         map_place_check(&session->engine_settings, source_root(input->source), &session->why)) ||
+        (!is_on_s3(address) && push_input_check_store(input, address, &session->why)))
+        return session_usage_error(session, "%s", session->why.text);
     return true;
 }
 

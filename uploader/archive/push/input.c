@@ -6,6 +6,7 @@
 #include "archive/format/entry.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "engine/overlap.h"
 
 static int open_pipe(const char *path, struct push_input *input, struct failure *why)
 {
@@ -31,17 +32,28 @@ int push_input_open(const char *path, bool strict, struct push_input *input, str
         return open_pipe(path, input, why);
     if (!realpath(path, input->name) || stat(input->name, &status) != 0)
         return failure_set(why, -errno, "cannot open the source %s: %m", path);
-    if (S_ISDIR(status.st_mode)) {
-        input->kind = BACKUP_TREE;
-        return source_open(path, strict, &input->source, why);
-    }
-    if (!S_ISREG(status.st_mode))
-        return failure_set(why, -EINVAL,
-                           "cannot back up %s: it is neither a directory, a file nor a pipe", path);
-    char directory[PATH_MAX];
-    memcpy(directory, input->name, sizeof(directory));
-    input->kind = BACKUP_FILE;
-    return source_open(dirname(directory), strict, &input->source, why);
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode))
+        return failure_set(
+            why, -EINVAL,
+            "cannot back up %s: it is not a directory, a file, a block device or a pipe", path);
+    input->kind = S_ISDIR(status.st_mode) ? BACKUP_TREE : BACKUP_FILE;
+    return source_open_any(path, strict, &input->source, why);
+}
+
+int push_input_check_store(const struct push_input *input, const char *address, struct failure *why)
+{
+    if (!input->source || !source_is_device(input->source))
+        return 0;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof(parent), "%s", address);
+    AUTO_CLOSE int directory = open(address, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        directory = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0 || !overlap_writes_to(directory, source_root(input->source)))
+        return 0;
+    return failure_set(why, -EINVAL,
+                       "%s lies on %s, which it would change; choose a store on another device",
+                       address, input->name);
 }
 
 /* Arguments may hold secrets, so only a short digest of them tells one command from another. */

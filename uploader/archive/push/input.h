@@ -1,4 +1,4 @@
-/* What a push backs up: a tree, a file, a pipe or a command's output. */
+/* What a push backs up: a tree, a file, a device, a pipe or a command's output. */
 #pragma once
 
 #include <limits.h>
@@ -9,14 +9,18 @@
 struct push_input {
     enum backup_kind kind;
     char name[PATH_MAX];   /* for messages, and what tells its backups from other sources' */
-    struct source *source; /* a tree, or the directory that a file is in */
+    struct source *source; /* a tree, a file or a device; or NULL */
     int fd;                /* a pipe, or -1 */
     char *const *command;  /* or NULL */
 };
 
-/* `path` is a directory, a regular file, a FIFO, or "-" for standard input. Call it before any
- * thread starts. A failure leaves nothing to close. */
+/* `path` is a directory, a regular file, a block device, a FIFO, or "-" for standard input. Call it
+ * before any thread starts. A failure leaves nothing to close. */
 int push_input_open(const char *path, bool strict, struct push_input *input, struct failure *why);
+
+/* Refuses a directory store on the device that is being backed up. */
+int push_input_check_store(const struct push_input *input, const char *address,
+                           struct failure *why);
 
 void push_input_of_command(char *const *command, struct push_input *input);
 void push_input_close(struct push_input *input);

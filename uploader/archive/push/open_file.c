@@ -1,16 +1,39 @@
 #include "archive/push/open_file.h"
 
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "archive/push/plan.h"
 #include "base/cleanup.h"
+#include "base/sysfile.h"
 #include "source/source.h"
 
-int open_file_create(struct engine *engine, int fd, const struct statx *before,
+/* In a block device's stat file. */
+enum {
+    WRITTEN_FIELD = 7,
+    DISCARDED_FIELD = 14,
+};
+
+/* Sectors written or discarded, by the kernel's counters; 0 if it keeps none. */
+static uint64_t sectors_written(dev_t device)
+{
+    char text[512] = "";
+    sysfile_text(text, sizeof(text), "/sys/dev/block/%u:%u/stat", major(device), minor(device));
+    uint64_t sectors = 0;
+    char *rest = text;
+    for (int field = 1; field <= DISCARDED_FIELD; field++) {
+        uint64_t value = strtoull(rest, &rest, 10);
+        sectors += field == WRITTEN_FIELD || field == DISCARDED_FIELD ? value : 0;
+    }
+    return sectors;
+}
+
+int open_file_create(struct engine *engine, int fd, const char *name, const struct statx *before,
                      const struct entry *entry, struct open_file **created)
 {
     size_t path_size = strlen(entry->path) + 1;
-    struct open_file *file = calloc(1, sizeof(*file) + path_size);
+    size_t name_size = strlen(name) + 1;
+    struct open_file *file = calloc(1, sizeof(*file) + name_size + path_size);
     if (!file) {
         close_fd(&fd);
         return -ENOMEM;
@@ -19,16 +42,26 @@ int open_file_create(struct engine *engine, int fd, const struct statx *before,
     file->before = *before;
     file->references = 1;
     file->unread = entry_data_size(entry);
-    memcpy(file->path, entry->path, path_size);
+    file->path = memcpy(mempcpy(file->name, name, name_size), entry->path, path_size);
     struct extent extent;
     for (struct slice rest = entry->extents; extent_next(&rest, &extent);)
         file->data_end = extent.offset + extent.length;
-    int error = engine_file_open(engine, fd, file->path, &file->reader);
+    int error = engine_file_open(engine, fd, file->name, &file->reader);
     if (error)
         open_file_release(file);
     else
         *created = file;
     return error;
+}
+
+int open_file_watch_device(struct open_file *file)
+{
+    struct stat status;
+    if (fstat(file->fd, &status) != 0)
+        return -errno;
+    file->device = status.st_rdev;
+    file->written_before = sectors_written(file->device);
+    return 0;
 }
 
 bool file_has_changed(int fd, const struct statx *before)
@@ -55,7 +88,8 @@ void open_file_count_read(struct open_file *file, size_t size, const struct tran
         file->has_zeros = true;
     if (atomic_fetch_sub(&file->unread, size) != size)
         return;
-    if (file_has_changed(file->fd, &file->before))
+    if (file->device ? sectors_written(file->device) != file->written_before
+                     : file_has_changed(file->fd, &file->before))
         file->changed = true;
     close_file(file);
 }

@@ -12,7 +12,10 @@ struct open_file {
     struct engine_file *reader;
     int fd;
     struct statx before;
-    uint64_t data_end; /* of the last extent */
+    uint64_t written_before; /* of a device, whose time stamps say nothing */
+    dev_t device;            /* 0 for a regular file */
+    const char *path;        /* the entry's */
+    uint64_t data_end;       /* of the last extent */
     const struct push_plan *plan;
     void *mark; /* the plan's, or NULL */
 
@@ -22,13 +25,16 @@ struct open_file {
     atomic_bool has_zeros; /* in place of bad sectors */
     atomic_bool changed;
 
-    char path[];
+    char name[]; /* its full path, and then `path` */
 };
 
 /* `before` is what `fd` had when `entry` was made. Takes over `fd`, even on failure.
  * Returns 0 and one reference, or -errno. */
-int open_file_create(struct engine *engine, int fd, const struct statx *before,
+int open_file_create(struct engine *engine, int fd, const char *name, const struct statx *before,
                      const struct entry *entry, struct open_file **file);
+
+/* For a block device, before any read: a write to it counts as a change. Returns 0 or -errno. */
+int open_file_watch_device(struct open_file *file);
 
 /* Takes the result of a read of `size` bytes. After the last, it looks whether the file has changed
  * and closes it. */

@@ -10,6 +10,7 @@
 #include "archive/push/data_writer.h"
 #include "archive/push/frame.h"
 #include "archive/push/index_writer.h"
+#include "base/cleanup.h"
 
 /* Bounds a frame whose records outweigh its stream, as notes and long lists of extents do. */
 #define FRAME_MAX_RECORDS (256 * KIB)
@@ -38,25 +39,42 @@ struct packer {
     atomic_uint_fast64_t unreadable;
 };
 
+char *packer_full_path(const struct packer *packer, const char *path)
+{
+    const char *root = packer->settings.root;
+    if (packer->manifest->summary.kind != BACKUP_TREE || !*path)
+        return strdup(root);
+    char *full;
+    return asprintf(&full, "%s/%s", root[1] ? root : "", path) < 0 ? NULL : full;
+}
+
+static const char *advice_on_unreadable(const struct packer *packer)
+{
+    if (packer->settings.plan->lay_out)
+        return "";
+    return packer->manifest->summary.kind == BACKUP_TREE
+               ? "; --keep-going backs up the rest, or leave it out with --exclude"
+               : "; -o on_error=zero,map=FILE goes on past bad sectors";
+}
+
 static int take_note(struct packer *packer, const struct note *note, bool goes_on,
                      struct bytes *records, struct failure *why)
 {
     const struct push_plan *plan = packer->settings.plan;
     if (plan->take_note && plan->take_note(plan->context, note))
         return 0;
-    const char *root = packer->settings.root;
-    const char *slash = *note->path && root[1] ? "/" : "";
+    AUTO_FREE char *path = packer_full_path(packer, note->path);
+    if (!path)
+        return out_of_memory(why);
     if (note->kind != NOTE_UNREADABLE) {
-        message_warning("%s%s%s %s", root, slash, note->path, note->reason);
+        message_warning("%s %s", path, note->reason);
         packer->changed++;
     } else if (goes_on) {
-        message_warning("cannot read %s%s%s: %s", root, slash, note->path, note->reason);
+        message_warning("cannot read %s: %s", path, note->reason);
         packer->unreadable++;
     } else {
-        return failure_set(
-            why, -EIO, "cannot read %s%s%s: %s%s", root, slash, note->path, note->reason,
-            plan->lay_out ? ""
-                          : "; --keep-going backs up the rest, or leave it out with --exclude");
+        return failure_set(why, -EIO, "cannot read %s: %s%s", path, note->reason,
+                           advice_on_unreadable(packer));
     }
     record_encode(&(struct record){.type = RECORD_NOTE, .note = *note}, records);
     return 0;

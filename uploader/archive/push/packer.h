@@ -15,7 +15,7 @@
 struct packer_settings {
     struct push_budget budget;
     bool keep_going;  /* an unreadable file is noted; otherwise it fails the task */
-    const char *root; /* what paths are beneath, for messages */
+    const char *root; /* the source, for messages */
     const struct push_plan *plan;
     const struct chain *parent; /* NULL for a full backup */
 };
@@ -41,6 +41,9 @@ struct origin {
  * entry->data_offset. */
 int packer_add_entry(struct packer *packer, struct entry *entry, struct slice header,
                      const struct origin *origin, struct failure *why);
+
+/* Where an entry is on this machine. The caller frees it. NULL if memory ran out. */
+char *packer_full_path(const struct packer *packer, const char *path);
 
 const struct push_plan *packer_plan(const struct packer *packer);
 

@@ -145,7 +145,7 @@ static int lay_out(const struct push *push, struct packer *packer, struct failur
     if (input->kind == BACKUP_TREE)
         return lay_out_tree(push, packer, why);
     if (input->kind == BACKUP_FILE)
-        return pack_file(push->task, packer, input->source, path_name(input->name), why);
+        return pack_file(push->task, packer, input->source, why);
     if (input->command)
         return pack_command(push->task, packer, input->command, &push->options->exit_codes, why);
     return pack_descriptor(push->task, packer, input->fd, input->name, why);
@@ -181,6 +181,8 @@ static void store_objects(struct push *push)
     }
     if (!error && plan->end)
         error = plan->end(plan->context, &push->manifest, &why);
+    if (!error)
+        error = engine_save_map(push->task->engine, &why);
     if (!error)
         error = catalog_check_sizes(push->task->store, &push->manifest, true, &why);
     task_fail(push->task, error, &why);

@@ -84,7 +84,11 @@ static int open_data(struct tree_packer *tree, struct walk_item *item, const str
 {
     if (entry->extents.size == 0)
         return 0;
-    return open_file_create(tree->task->engine, take_fd(&item->fd), &item->attributes, entry, file);
+    AUTO_FREE char *name = packer_full_path(tree->packer, entry->path);
+    if (!name)
+        return -ENOMEM;
+    return open_file_create(tree->task->engine, take_fd(&item->fd), name, &item->attributes, entry,
+                            file);
 }
 
 /* A file that was cut after its stat looks like one hole, and no read would find that out. */
@@ -183,26 +187,26 @@ int tree_drain(struct tree_packer *tree, struct failure *why)
     return packer_drain(tree->packer, why);
 }
 
-int pack_file(struct task *task, struct packer *packer, struct source *source, const char *name,
-              struct failure *why)
+int pack_file(struct task *task, struct packer *packer, struct source *source, struct failure *why)
 {
     struct tree_packer *tree = tree_packer_create(task, packer, NULL);
     if (!tree)
         return out_of_memory(why);
-    struct walk_item item = {.path = name};
-    item.fd = source_open_file(source, source_root(source), name, NULL, &item.attributes);
-    struct entry entry = entry_from_stat(name, &item.attributes);
+    struct walk_item item = {.path = source_single_name(source)};
+    item.fd = source_open_single(source, &item.attributes);
+    struct entry entry = entry_from_stat(item.path, &item.attributes);
     struct open_file *file = NULL;
-    int error = item.fd < 0 ? item.fd : S_ISREG(entry.mode) ? 0 : -EISDIR;
-    if (!error)
+    int error = item.fd < 0 ? item.fd : 0;
+    if (!error && !source_is_device(source))
         error = capture_entry(&tree->capture, item.fd, &item.attributes, &entry);
     if (!error)
         error = capture_fill_holes(&tree->capture, &entry);
     if (!error)
         error = open_data(tree, &item, &entry, &file);
+    if (!error && file && source_is_device(source))
+        error = open_file_watch_device(file);
     if (error) {
-        failure_set(why, error, "cannot read %s/%s: %s", source_path(source), name,
-                    strerror(-error));
+        failure_set(why, error, "cannot read %s: %s", source_path(source), strerror(-error));
     } else {
         task->total = entry.size;
         error = packer_add_entry(packer, &entry, slice_of("", 0),

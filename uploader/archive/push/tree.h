@@ -29,6 +29,5 @@ int tree_add_generated(struct tree_packer *tree, const struct entry *entry,
 /* As packer_drain. */
 int tree_drain(struct tree_packer *tree, struct failure *why);
 
-/* The bare contents of the regular file `name` in the top of the source. */
-int pack_file(struct task *task, struct packer *packer, struct source *source, const char *name,
-              struct failure *why);
+/* The bare contents of a file or a device. */
+int pack_file(struct task *task, struct packer *packer, struct source *source, struct failure *why);

@@ -134,6 +134,12 @@ static int open_item(struct walker *walker, int directory, const char *name, str
 {
     for (int attempt = 0; attempt < OPEN_ATTEMPTS; attempt++) {
         AUTO_CLOSE int located = source_locate(directory, name, NULL, &item->attributes);
+        if (located >= 0 && S_ISLNK(item->attributes.stx_mode) &&
+            !walker->visitor->attributes_only) {
+            int error = source_check_access_time(walker->source, located);
+            if (error)
+                return error;
+        }
         if (located >= 0) {
             bool wants_data =
                 S_ISREG(item->attributes.stx_mode) && !walker->visitor->attributes_only;

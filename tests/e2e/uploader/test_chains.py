@@ -1,0 +1,151 @@
+"""Chains of incrementals that are damaged, or pruned."""
+
+import json
+import shutil
+
+import pytest
+
+from support import s3_faults
+from support.backups import PAGE, StoredBackup
+from support.commands import PATIENCE
+from support.trees import write_random
+
+
+def make_chain(uploader, source, *names):
+    """A full backup, and then incrementals that each add a file."""
+    for number, name in enumerate(names):
+        write_random(source / name, 5 * PAGE, name)
+        uploader.push(source, "--name", name, *(["--incremental"] if number else []))
+
+
+def delete(uploader, source):
+    shutil.rmtree(uploader.store / "b")
+
+
+def take_name(uploader, source):
+    delete(uploader, source)
+    uploader.push(source, "--name=b", "--label=other")
+
+
+def lose_pages(uploader, source):
+    StoredBackup(uploader.store, "b").objects("delta-*")[0].unlink()
+
+
+def spoil_index(uploader, source):
+    [index] = StoredBackup(uploader.store, "b").objects("index-*.lz4")
+    index.write_bytes(index.read_bytes()[::-1])
+
+
+def rename_entry(uploader, source):
+    StoredBackup(uploader.store, "b").edit_entries({b"b": {"path": b"bb"}})
+
+
+def change_seed(uploader, source):
+    StoredBackup(uploader.store, "b").edit_manifest(page_seed="0" * 16)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("harm", [delete, take_name, lose_pages, spoil_index, rename_entry,
+                                  change_seed])
+def test_broken_chain_is_named_before_anything_is_restored(local, source, scratch, harm):
+    make_chain(local, source, "a", "b", "c")
+    harm(local, source)
+    for command, *rest in (["pull", scratch / "copy"], ["cat"], ["verify"]):
+        result = local.run(command, "--name=c", local.store, *rest, status=1)
+        assert "the chain of c is broken at b" in result.stderr
+        assert result.stdout == ""
+    assert not (scratch / "copy").exists()
+
+
+def test_damaged_page_of_an_ancestor_is_never_restored(local, source, scratch):
+    make_chain(local, source, "a", "b")
+    [data] = StoredBackup(local.store, "a").objects("data-*")
+    data.write_bytes(data.read_bytes()[::-1])
+    assert "broken at a" in local.pull(scratch / "copy", status=1).stderr
+    assert not (scratch / "copy/a").exists()
+    assert "broken at a" in local.run("verify", local.store, status=1).stderr
+
+
+def test_chain_that_gives_other_pages_than_were_pushed_is_noticed(local, source, scratch):
+    make_chain(local, source, "a", "b", "c")
+    StoredBackup(local.store, "c").edit_manifest(pages_sha256="0" * 64)
+    for result in (local.run("verify", local.store, status=1), local.pull(scratch / "x", status=1)):
+        assert "does not give the pages that were pushed" in result.stderr
+
+
+def test_list_shows_a_broken_chain_and_push_starts_a_new_one(local, source):
+    make_chain(local, source, "a", "b", "c")
+    shutil.rmtree(local.store / "a")
+    assert local.run("list", local.store).stdout.count("(broken chain)") == 2
+    assert "broken at a" in local.push(source, "--parent=c", status=1).stderr
+    assert "taking a full backup: the chain of c" in local.push(source, "--incremental").stderr
+    assert [backup["broken"] for backup in local.json("list")] == [True, True, False]
+
+
+def test_damaged_hashes_stop_an_incremental_but_not_a_restore(local, source, scratch):
+    make_chain(local, source, "a", "b")
+    [hashes] = StoredBackup(local.store, "a").objects("index-pages-*")
+    hashes.write_bytes(hashes.read_bytes()[::-1])
+    assert "push without --incremental" in local.push(source, "--incremental", status=1).stderr
+    assert local.names() == ["a", "b"]
+    assert "the data itself is sound" in local.pull(scratch / "copy", status=1).stderr
+    assert (scratch / "copy/a").read_bytes() == (source / "a").read_bytes()
+
+
+@pytest.mark.sanitize
+def test_prune_keeps_ancestors_and_deletes_children_first(local, source):
+    make_chain(local, source, "a", "b", "c")
+    make_chain(local, source, "d", "e", "f")
+    assert local.json("prune", "--keep=4")["deleted"] == []
+    assert local.json("prune", "--keep=1")["deleted"] == ["c", "b", "a"]
+    assert local.names() == ["d", "e", "f"]
+    local.assert_restores(source)
+
+
+def test_broken_chain_displaces_no_older_backup(local, source):
+    make_chain(local, source, "a")
+    make_chain(local, source, "b", "c")
+    shutil.rmtree(local.store / "b")
+    assert "broken at b" in local.run("prune", "--keep=1", local.store, status=1).stderr
+    assert local.names() == ["a", "c"]
+
+
+def test_prune_spares_the_chain_of_a_running_push(remote, scripted, source):
+    uploader = remote(scripted)
+    make_chain(uploader, source, "a", "b")
+    make_chain(uploader, source, "newer")
+    scripted.server.play(stall := s3_faults.Stall(), "PutObject", key="SHA256SUMS")
+    with uploader.start("push", "--name=c", "--parent=b", source, uploader.store) as push:
+        assert stall.reached.wait(PATIENCE)
+        assert uploader.json("prune", "--keep=1")["deleted"] == []
+        stall.release()
+        assert push.wait(PATIENCE) == 0
+    uploader.assert_restores(source, "--name=c")
+
+
+def test_push_that_ends_while_prune_deletes_its_parent_keeps_it(remote, scripted, source):
+    uploader = remote(scripted)
+    make_chain(uploader, source, "a", "b")
+    make_chain(uploader, source, "newer")
+    scripted.server.play(stall := s3_faults.Stall(), "DeleteObject", key="b/manifest.json")
+    with uploader.start("prune", "-q", "--keep=1", uploader.store) as prune:
+        assert stall.reached.wait(PATIENCE)
+        uploader.push(source, "--name=c", "--parent=b")
+        stall.release()
+        assert prune.wait(PATIENCE) == 0
+    uploader.assert_restores(source, "--name=c")
+
+
+def test_push_whose_parent_is_deleted_meanwhile_keeps_nothing(remote, scripted, source):
+    uploader = remote(scripted)
+    make_chain(uploader, source, "a")
+    scripted.server.play(stall := s3_faults.Stall(), "PutObject", key="SHA256SUMS")
+    with uploader.start("push", "--name=b", "--incremental", source, uploader.store) as push:
+        assert stall.reached.wait(PATIENCE)
+        [lease] = [key for key in scripted.keys() if key.endswith("lease.json")]
+        assert json.loads(scripted.get(lease))["parent"]["name"] == "a"
+        del scripted.server.storage.objects["store/a/manifest.json"]
+        stall.release()
+        assert push.wait(PATIENCE) == 1
+        assert b"the parent was lost" in push.stderr.read()
+    assert scripted.keys("store/b/") == []
