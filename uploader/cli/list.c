@@ -100,8 +100,9 @@ static void list_backups(struct session *session)
         struct json_list list = {0};
         for (size_t at = 0; at < catalog.count; at++) {
             json_t *facts = json_of_backup(&catalog.backups[at]);
-            json_object_set_new(facts, "broken",
-                                json_boolean(catalog_lacks_ancestor(&catalog, at)));
+            if (catalog.backups[at].depth > 0)
+                json_object_set_new(facts, "broken",
+                                    json_boolean(catalog_lacks_ancestor(&catalog, at)));
             json_list_add(&list, facts);
         }
         json_list_end(&list);

@@ -79,7 +79,7 @@ def test_list_shows_a_broken_chain_and_push_starts_a_new_one(local, source):
     assert local.run("list", local.store).stdout.count("(broken chain)") == 2
     assert "broken at a" in local.push(source, "--parent=c", status=1).stderr
     assert "taking a full backup: the chain of c" in local.push(source, "--incremental").stderr
-    assert [backup["broken"] for backup in local.json("list")] == [True, True, False]
+    assert [backup.get("broken") for backup in local.json("list")] == [True, True, None]
 
 
 def test_damaged_hashes_stop_an_incremental_but_not_a_restore(local, source, scratch):

@@ -101,11 +101,10 @@ def test_index_that_contradicts_itself_is_refused(local, source, backup, fields)
     assert_all_readers_name(local, source, "index-000000.lz4")
 
 
-@pytest.mark.parametrize("change", [{"format": 2}, {"parent": {"name": "a"}}])
-def test_backup_of_a_later_release_is_neither_read_nor_pruned_around(local, source, backup, change):
+def test_backup_of_a_later_release_is_neither_read_nor_pruned_around(local, source, backup):
     local.push(source, "--name=c")
     local.push(source, "--name=later")
-    StoredBackup(local.store, "later").edit_manifest(**change)
+    StoredBackup(local.store, "later").edit_manifest(format=2)
     assert "upgrade" in local.pull(local.scratch / "copy", "--name=later", status=1).stderr
     local.run("prune", "--keep=1", local.store, status=1)
     assert backup.manifest_path.exists()

@@ -62,8 +62,9 @@ def test_index_places_and_hashes_every_page_and_frame(local, tree, xxh128):
     assert sum(frame["size"] for frame in frames) == len(stream) == backup.manifest["stream_size"]
 
 
-def test_manual_has_every_member_of_the_manifest(local):
-    local.push_bytes(b"x", "--name=b")
+def test_manual_has_every_member_of_the_manifest(local, tree):
+    local.push(tree)
+    local.push(tree, "--name=b", "--incremental")
     manual = (DOCS / "format.md").read_text()
     members = StoredBackup(local.store, "b").manifest
     assert [key for key in members if f"`{key}`" not in manual] == []
@@ -92,3 +93,12 @@ def test_stored_backups_of_version_1_still_restore(local, scratch):
     assert os.getxattr(copy / "folder", "system.posix_acl_default") == acl(4321, 0o5)
     status = (copy / "link").stat()
     assert (status.st_mode, status.st_mtime_ns) == (0o100640, 1_700_000_000_123_456_789)
+
+
+def test_stored_chain_of_version_1_still_restores(local, scratch):
+    shutil.copytree(FIXTURE.with_name("format-1-chain"), local.store)
+    local.run("verify", local.store)
+    local.pull(scratch / "copy")
+    table = b"".join(bytes([letter]) * PAGE for letter in b"aBC4e") + b"tail"
+    assert {path.name: path.read_bytes() for path in (scratch / "copy").iterdir()} == {
+        "table": table, "same": b"same\n", "new": b"new\n"}

@@ -1,0 +1,54 @@
+"""A block device as the source."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support import s3_faults
+from support.cache import opened
+from support.commands import PATIENCE, run
+from support.filesystems import loop_device, loop_filesystem
+from support.trees import MIB, write_random
+
+
+@pytest.fixture
+def image(scratch):
+    write_random(scratch / "image", 20 * MIB + 512)
+    return scratch / "image"
+
+
+def write_to(device, offset, data):
+    with opened(device, os.O_WRONLY) as fd:
+        os.pwrite(fd, data, offset)
+        os.fsync(fd)
+
+
+@pytest.mark.sanitize
+def test_device_comes_back_as_a_raw_image_and_has_incrementals(local, image, scratch):
+    with loop_device(image) as device:
+        local.push(device)
+        write_to(device, 7 * MIB, b"changed")
+        assert "8.0 KiB new" in local.push(device, "--incremental").stderr
+    local.pull(f"{scratch}/copy/")
+    assert (scratch / "copy" / f"{Path(device).name}.raw").read_bytes() == image.read_bytes()
+
+
+def test_device_that_is_written_to_meanwhile_gives_exit_4(remote, scripted, image):
+    uploader = remote(scripted)
+    scripted.server.play(stall := s3_faults.Stall(), "CreateMultipartUpload")
+    with loop_device(image) as device, uploader.start("push", "-o", "memory=12M", device,
+                                                      uploader.store) as push:
+        assert stall.reached.wait(PATIENCE)
+        write_to(device, 0, b"changed")
+        stall.release()
+        assert push.wait(PATIENCE) == 4
+        assert f"{device} changed while it was read".encode() in push.stderr.read()
+
+
+def test_store_on_the_device_is_refused(local, source):
+    with loop_filesystem("ext4", source):
+        device = run("findmnt", "-no", "SOURCE", source).stdout.strip()
+        assert "which it would change" in local.run("push", device, source / "store",
+                                                    status=2).stderr
+        assert not (source / "store").exists()
