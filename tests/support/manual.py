@@ -8,14 +8,22 @@ from support.commands import run
 DOCS = Path(__file__).parent.parent.parent / "docs"
 
 
+def shell_blocks(text):
+    return re.findall(r"^```sh\n(.*?)^```", text, flags=re.M | re.S)
+
+
+def with_examples_replaced(script, values):
+    example = "|".join(rf"(?<![\w/}}]){re.escape(word)}\b" for word in values)
+    return re.sub(example, lambda found: str(values[found[0]]), script)
+
+
 def recipe(heading, paths):
     """The shell blocks under a heading of docs/tools.md, with its example paths replaced."""
     sections = re.split(r"^#+ (?=[^\n]*\n\n)", (DOCS / "tools.md").read_text(), flags=re.M)
     [section] = [section for section in sections if section.startswith(f"{heading}\n")]
-    blocks = re.findall(r"^```sh\n(.*?)^```", section, flags=re.M | re.S)
+    blocks = shell_blocks(section)
     assert blocks, f"there is no recipe under {heading}"
-    example = "|".join(rf"(?<![\w/}}]){re.escape(path)}\b" for path in paths)
-    return re.sub(example, lambda found: str(paths[found[0]]), "".join(blocks))
+    return with_examples_replaced("".join(blocks), paths)
 
 
 def run_recipe(heading, paths, **arguments):

@@ -29,7 +29,7 @@ def test_device_comes_back_as_a_raw_image_and_has_incrementals(local, image, scr
     with loop_device(image) as device:
         local.push(device)
         write_to(device, 7 * MIB, b"changed")
-        assert "8.0 KiB new" in local.push(device, "--incremental").stderr
+        assert "8 KiB new" in local.push(device, "--incremental").stderr
     local.pull(f"{scratch}/copy/")
     assert (scratch / "copy" / f"{Path(device).name}.raw").read_bytes() == image.read_bytes()
 

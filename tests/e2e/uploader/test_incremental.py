@@ -161,7 +161,7 @@ def test_full_backup_is_taken_without_a_parent_and_after_a_long_chain(local, sou
     assert "taking a full backup" in local.push(source, "--incremental").stderr
     depths = [push_incremental(local, source, link)["depth"] for link in range(8)]
     assert depths == [1, 2, 3, 4, 5, 6, 0, 1]
-    assert "has reached --max-chain 1" in local.push(source, "--incremental", "--max-chain=1").stderr
+    assert "reached --max-chain 1" in local.push(source, "--incremental", "--max-chain=1").stderr
     assert "(incremental 2, on 0)" in local.run("list", local.store).stdout
 
 

@@ -1,0 +1,121 @@
+"""The manual's commands run as they are printed, and its links lead somewhere."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.backups import StoredBackup
+from support.commands import run
+from support.filesystems import unmount_beneath
+from support.manual import DOCS, shell_blocks, with_examples_replaced
+from support.needs import require_programs, require_root
+from support.trees import MIB, write_random
+
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+# Their commands need a stage of their own.
+RUN_ELSEWHERE = {
+    "failing-drives.md": "tests/e2e/engine/test_failing_drives.py",
+    "forensics.md": "tests/e2e/forensics/test_manual.py",
+    "install.md": "tests/platforms/fresh_root.py",
+    "postgres.md": "tests/e2e/postgres/test_manual.py",
+    "tools.md": "tests/e2e/mirror/test_recipes.py",
+}
+
+
+def is_for_developers(block):
+    return block.startswith("tools/")
+
+
+def blocks_of(pages, wanted):
+    return [pytest.param(block, id=f"{page.name}-{number}") for page in pages
+            for number, block in enumerate(shell_blocks(page.read_text())) if wanted(block)]
+
+
+class Stage:
+    """What the examples take for granted, in a scratch directory and a bucket."""
+
+    def __init__(self, scratch, bucket, programs):
+        self.scratch = scratch
+        self.values = {"s3://backups": f"s3://{bucket.name}", "some-tool": "echo output"}
+        for path in ("/dat", "/mnt/quiet", "/backup", "/restore", "/var/lib/node_exporter"):
+            self.values[path] = scratch / Path(path).name
+            self.values[path].mkdir()
+        for folder in ("base", "pg_wal", "etc"):
+            (scratch / "dat" / folder).mkdir()
+        for file in ("base/1", "etc/a", "dump.sql"):
+            write_random(scratch / "dat" / file, MIB // 8)
+        self.env = bucket.env(HOME=scratch, RESTIC_REPOSITORY=scratch / "backup/restic",
+                              RESTIC_PASSWORD="test")
+        self.env["PATH"] = f"{programs}:{self.env['PATH']}"
+        self.directory = scratch
+
+    def run(self, script):
+        run("bash", "-eo", "pipefail", "-c", with_examples_replaced(script, self.values),
+            env=self.env, cwd=self.directory)
+
+    def prepare_for(self, block, mount):
+        if "restic" in block:
+            require_programs("restic")
+            self.run("restic init")
+        if re.search("/mnt/quiet|4711|stats", block) and not re.search(r"\S /mnt/quiet( &&|\n).*tar",
+                                                                       block, flags=re.S):
+            mirror = mount(self.values["/dat"], mountpoint=self.values["/mnt/quiet"])
+            self.values["4711"] = mirror.process.pid
+        if block.startswith(("quietfs-s3 pull", "quietfs-s3 prune")):
+            self.run("quietfs-s3 push --name monday /dat s3://backups/db1\n"
+                     "quietfs-s3 push s3://backups/tar -- tar -C /dat -c .")
+        if "SHA256SUMS" in block:
+            self.run("quietfs-s3 push --name b /dat /backup")
+            self.directory = StoredBackup(self.values["/backup"], "b").folder
+
+
+@pytest.mark.parametrize("block", blocks_of(
+    [page for page in PAGES if page.name not in RUN_ELSEWHERE],
+    lambda block: not is_for_developers(block)))
+def test_commands_run(block, scratch, scripted, quietfs_s3, mount):
+    require_root()
+    stage = Stage(scratch, scripted, quietfs_s3.parent)
+    stage.prepare_for(block, mount)
+    are_alternatives = block.startswith("quietfs-s3 pull")
+    try:
+        for script in block.splitlines() if are_alternatives else [block]:
+            stage.run(script)
+            shutil.rmtree(stage.values["/restore"])
+            stage.values["/restore"].mkdir()
+    finally:
+        if "4711" not in stage.values:
+            unmount_beneath(scratch)
+
+
+@pytest.mark.parametrize("block", blocks_of(PAGES, is_for_developers))
+def test_long_running_tools_know_the_words_that_they_are_shown_with(block):
+    for tool, rest in re.findall(r"^(tools/\S+)([^#\n]*)", block, flags=re.M):
+        usage = run(DOCS.parent / tool, "--help").stdout
+        words = re.findall(r"(?<!\S)(?:--)?[a-z][a-z0-9-]*(?![^\s=])", rest)
+        assert [word for word in words if word not in usage] == []
+
+
+@pytest.mark.parametrize("page, test", RUN_ELSEWHERE.items())
+def test_other_pages_have_a_test_of_their_own(page, test):
+    assert page in (DOCS.parent / test).read_text()
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), flags=re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_readme_leads_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
