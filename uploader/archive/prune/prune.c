@@ -221,7 +221,9 @@ static int prune_catalog(struct pruner *pruner)
         return failure_set(pruner->why, -EPROTONOSUPPORT,
                            "nothing was pruned: those backups may depend on others");
     pruner->kept = calloc(pruner->catalog.count + 1, sizeof(bool));
-    int error = pruner->kept ? choose_kept_backups(pruner) : out_of_memory(pruner->why);
+    if (!pruner->kept)
+        return out_of_memory(pruner->why);
+    int error = choose_kept_backups(pruner);
     if (!error)
         error = delete_other_backups(pruner);
     if (!error)
