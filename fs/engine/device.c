@@ -15,6 +15,10 @@
 
 #define SYS "/sys"
 
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 struct devices {
     const struct engine_settings *settings;
     const struct machine *machine;
@@ -82,6 +86,13 @@ static uint32_t logical_sector(const char *device)
     return (uint32_t)sysfile_number(of_whole, "%s/queue/logical_block_size", device);
 }
 
+static bool is_local(const struct device *device)
+{
+    long type = device->fs_type;
+    return type == BTRFS_SUPER_MAGIC ||
+           (major(device->number) != 0 && type != FUSE_SUPER_MAGIC && type != SQUASHFS_MAGIC);
+}
+
 static void learn(const struct devices *devices, struct device *device, int fd)
 {
     struct statfs fs;
@@ -92,6 +103,7 @@ static void learn(const struct devices *devices, struct device *device, int fd)
     device->geometry = device->fs_type == BTRFS_SUPER_MAGIC
                            ? btrfs_geometry(device, fd)
                            : geometry_of_device(SYS, device->number);
+    device->is_local = is_local(device);
     device->journals_data = ext4 && ext4_journals_data(device->number);
     bool maps_plainly = device->is_raw || ext4 || device->fs_type == XFS_SUPER_MAGIC;
     device->stripes_located = maps_plainly && device->geometry.start_known;

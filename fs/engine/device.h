@@ -13,10 +13,11 @@
 struct device {
     struct device *next;
     uint64_t number;
-    bool is_raw;          /* the block device itself, not a file system on it */
-    uint32_t sector;      /* the least that it reads directly; 0 if unknown */
-    long fs_type;         /* statfs's magic number */
-    bool journals_data;   /* ext4 with data=journal */
+    bool is_raw;        /* the block device itself, not a file system on it */
+    uint32_t sector;    /* the least that it reads directly; 0 if unknown */
+    long fs_type;       /* statfs's magic number */
+    bool is_local;      /* on a block device, and caches a file's data only in that file's pages */
+    bool journals_data; /* ext4 with data=journal */
     bool stripes_located; /* FIEMAP plus the geometry's start is a position on the array */
     char stack[80];       /* its top, for stack_walk */
     struct geometry geometry;

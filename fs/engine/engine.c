@@ -125,7 +125,8 @@ int engine_save_map(struct engine *engine, struct failure *why)
 
 void transfer_start(struct transfer *transfer)
 {
-    transfer->is_gap = transfer->has_failed = false;
+    transfer->is_gap = false;
+    transfer->attempt = ATTEMPT_NONE;
     transfer->zeroed = 0;
     if (!gate_hold(transfer->file->engine->gate, transfer))
         transfer_dispatch(transfer);
@@ -153,7 +154,7 @@ struct transfer transfer_part(const struct transfer *whole, uint64_t offset, uin
 {
     return (struct transfer){
         .file = whole->file,
-        .buffer = (char *)whole->buffer + (offset - whole->offset),
+        .buffer = transfer_place(whole, offset),
         .offset = offset,
         .length = round_up(end - offset, whole->file->alignment),
         .expected = clamp_u64(transfer_wanted_end(whole), offset + 1, end) - offset,

@@ -133,6 +133,8 @@ int engine_file_open(struct engine *engine, int fd, const char *name, struct eng
     file->way = choose_way(file, &attributes);
     file->sector = sector_of(file, &attributes);
     file->size_is_true = is_raw || (file->way != WAY_BUFFERED && file->way != WAY_DROPPING);
+    file->meets_cuts = file->way != WAY_DIRECT && file->way != WAY_BUFFERED &&
+                       (file->device->is_local || file->device->fs_type == OVERLAYFS_SUPER_MAGIC);
     file->has_sectors = !lives_in_memory(file->device->fs_type);
     pthread_mutex_init(&file->lock, NULL);
     int error = file->way == WAY_DROPPING ? way_allow_caching(file) : 0;

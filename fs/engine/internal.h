@@ -58,12 +58,11 @@ struct engine_file {
     uint32_t sector; /* the least that can be read, or can fail, by itself */
     enum way way;
     bool size_is_true; /* unlike that of a file in /proc */
+    bool meets_cuts;   /* its reads can; see cuts.h */
     bool has_sectors;  /* unlike a file that lives in memory */
 
     _Atomic uint64_t zeroed;
-    atomic_bool said_cached;    /* under strict */
-    _Atomic uint64_t last_size; /* these two are way_read's */
-    atomic_bool has_shrunk;
+    atomic_bool said_cached; /* under strict */
 
     pthread_mutex_t lock; /* guards the extent */
     struct extent extent; /* the last one that a read was cut in */
@@ -78,6 +77,12 @@ static inline void file_count(const struct engine_file *file, enum counter count
 
 /* As fstat, but returns 0 or -errno. A block device has its size, and has always just changed. */
 int file_stat(const struct engine_file *file, struct stat *now);
+
+/* Where the file's byte at `offset` goes. */
+static inline char *transfer_place(const struct transfer *transfer, uint64_t offset)
+{
+    return (char *)transfer->buffer + (offset - transfer->offset);
+}
 
 /* The sector where its wanted bytes begin. */
 static inline uint64_t transfer_wanted_start(const struct transfer *transfer)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "engine/crew.h"
+#include "engine/cuts.h"
 #include "engine/internal.h"
 #include "engine/rescue.h"
 #include "engine/way.h"
@@ -52,6 +53,7 @@ static void submit_backlog(struct lane *lane)
         io_uring_prep_read(entry, transfer->file->fd, transfer->buffer, (unsigned)transfer->length,
                            transfer->offset);
         io_uring_sqe_set_data(entry, transfer);
+        transfer->began = clock_wall();
         lane->in_flight++;
     }
     if (!lane->listening) {
@@ -67,13 +69,20 @@ static void submit_backlog(struct lane *lane)
 static void finish(struct lane *lane, struct transfer *transfer, int result)
 {
     lane->in_flight--;
-    transfer->has_failed = rescue_is_bad_medium(result);
+    if (rescue_is_bad_medium(result))
+        transfer->attempt = ATTEMPT_FAILED;
     if (result < 0 || !way_is_complete(transfer, result)) {
         crew_add(lane->crew, transfer);
         return;
     }
     file_count(transfer->file, COUNT_DIRECT, result);
-    transfer_finish(transfer, result);
+    if (cuts_are_ruled_out(transfer, result)) {
+        transfer_finish(transfer, result);
+        return;
+    }
+    transfer->attempt = ATTEMPT_UNVETTED;
+    transfer->result = result;
+    crew_add(lane->crew, transfer);
 }
 
 /* Handles one completion, if there is one. */

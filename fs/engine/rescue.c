@@ -46,14 +46,9 @@ bool rescue_meets_damage(const struct transfer *transfer)
                transfer->offset + transfer->length;
 }
 
-static char *place_of(const struct rescue *rescue, uint64_t offset)
-{
-    return (char *)rescue->transfer->buffer + (offset - rescue->transfer->offset);
-}
-
 static int lose(struct rescue *rescue, uint64_t start, uint64_t end)
 {
-    memset(place_of(rescue, start), 0, end - start);
+    memset(transfer_place(rescue->transfer, start), 0, end - start);
     if (end > rescue->size)
         end = rescue->end = max_u64(start, rescue->size);
     int error = stretches_add(&rescue->lost, (struct range){start, end});
@@ -70,7 +65,8 @@ static int narrow(struct rescue *rescue, uint64_t start, uint64_t end)
 
 static int read_part(struct rescue *rescue, uint64_t start, uint64_t end)
 {
-    struct transfer part = {rescue->file, place_of(rescue, start), start, end - start};
+    struct transfer part = {rescue->file, transfer_place(rescue->transfer, start), start,
+                            end - start};
     ssize_t result = way_read(&part);
     if (result >= 0 && (size_t)result < part.length)
         rescue->end = start + result;
@@ -127,8 +123,9 @@ static ssize_t read_around_damage(struct transfer *transfer)
     uint64_t start = transfer_wanted_start(transfer);
     int error = engine_size_of(file->fd, &rescue.size);
     if (!error)
-        error = transfer->has_failed ? narrow(&rescue, start, rescue.end)
-                                     : read_in_steps(&rescue, start, rescue.end, WHOLE);
+        error = transfer->attempt == ATTEMPT_FAILED
+                    ? narrow(&rescue, start, rescue.end)
+                    : read_in_steps(&rescue, start, rescue.end, WHOLE);
     if (map && rescue.lost.count && map_add_bad(map, file->name, &rescue.lost))
         error = -EIO;
     if (!error)
@@ -139,11 +136,12 @@ static ssize_t read_around_damage(struct transfer *transfer)
 
 ssize_t rescue_read(struct transfer *transfer)
 {
-    if (!transfer->has_failed && !rescue_meets_damage(transfer)) {
+    if (transfer->attempt == ATTEMPT_UNVETTED ||
+        (transfer->attempt == ATTEMPT_NONE && !rescue_meets_damage(transfer))) {
         ssize_t result = way_read(transfer);
         if (!rescue_is_bad_medium(result) || !transfer->file->has_sectors)
             return result;
-        transfer->has_failed = true;
+        transfer->attempt = ATTEMPT_FAILED;
     }
     return transfer->is_guess ? -EIO : read_around_damage(transfer);
 }

@@ -31,8 +31,13 @@ struct transfer {
 
     /* The engine's own. */
     STAILQ_ENTRY(transfer) link;
-    bool is_gap;     /* between cached pages, so it has none to copy */
-    bool has_failed; /* as a whole, at a bad sector */
+    bool is_gap; /* between cached pages, so it has none to copy */
+    enum attempt {
+        ATTEMPT_NONE,
+        ATTEMPT_FAILED,   /* as a whole, at a bad sector */
+        ATTEMPT_UNVETTED, /* `result` bytes were read, and wait for cuts_vet */
+    } attempt;
+    int64_t began; /* the last read; clock_wall */
     struct passage {
         bool taken; /* by the gate */
         bool abandoned;

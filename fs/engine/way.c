@@ -1,17 +1,15 @@
 #include "engine/way.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/uio.h>
 
 #include "base/arith.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "engine/copy.h"
+#include "engine/cuts.h"
 #include "engine/internal.h"
 #include "engine/residency.h"
 
@@ -19,15 +17,8 @@
 #define RWF_DONTCACHE 0x80
 #endif
 
-#ifndef FUSE_SUPER_MAGIC
-#define FUSE_SUPER_MAGIC 0x65735546
-#endif
-
 /* A read can bring in its neighbours: the rest of a compressed extent, or of a large folio. */
 #define SPILL (2 * MIB)
-
-/* A file that is being overwritten never reads the same twice. */
-#define READS_MAX 4
 
 #define DROP_PAUSE_MIN (100 * MICROSECOND)
 #define DROP_PAUSE_MAX (30 * MILLISECOND)
@@ -40,17 +31,9 @@ bool way_takes_dontcache(int fd)
     return preadv2(fd, &into, 1, INT64_MAX - 1, RWF_DONTCACHE) == 0;
 }
 
-/* Others, such as ZFS, FUSE and overlays, may fill a cache that is out of our sight. */
-static bool caches_only_its_pages(const struct device *device)
-{
-    long type = device->fs_type;
-    return type == BTRFS_SUPER_MAGIC ||
-           (major(device->number) != 0 && type != FUSE_SUPER_MAGIC && type != SQUASHFS_MAGIC);
-}
-
 static int allow_strictly(struct engine_file *file)
 {
-    bool is_in_sight = caches_only_its_pages(file->device);
+    bool is_in_sight = file->device->is_local;
     if (is_in_sight && residency_is_visible(file->fd))
         return 0;
     if (!atomic_exchange(&file->said_cached, true))
@@ -84,25 +67,8 @@ static bool bypasses_cache(const struct transfer *transfer)
             extents_are_plain(file->fd, transfer->offset, transfer->length));
 }
 
-/* Notes the file's size, and returns it. */
-static uint64_t watch_size(struct engine_file *file)
-{
-    struct stat now;
-    if (fstat(file->fd, &now))
-        return UINT64_MAX;
-    if (atomic_exchange(&file->last_size, now.st_size) > (uint64_t)now.st_size)
-        atomic_store(&file->has_shrunk, true);
-    return now.st_size;
-}
-
 bool way_is_direct(const struct transfer *transfer)
 {
-    struct engine_file *file = transfer->file;
-    if (file->way == WAY_DIRECT_IF_PLAIN) {
-        watch_size(file);
-        if (atomic_load(&file->has_shrunk)) /* see way_read */
-            return false;
-    }
     return !copy_is_wanted(transfer) && bypasses_cache(transfer);
 }
 
@@ -220,33 +186,12 @@ static ssize_t read_once(const struct transfer *transfer)
     return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer));
 }
 
-static size_t count_zeros(const char *bytes, size_t length)
+ssize_t way_read(struct transfer *transfer)
 {
-    size_t zeros = 0;
-    for (size_t at = 0; at < length; at++)
-        zeros += bytes[at] == 0;
-    return zeros;
-}
-
-/* A read through the cache, and on btrfs a direct one too,
- * can meet the zeros that a cut leaves in a page. So once a file has been seen to shrink, a result
- * with zeros stands only if the next read finds as many. */
-ssize_t way_read(const struct transfer *transfer)
-{
-    struct engine_file *file = transfer->file;
-    if (file->way == WAY_DIRECT || file->way == WAY_BUFFERED)
-        return read_once(transfer);
-    watch_size(file);
-    size_t zeros_before = 0;
-    for (int reads = 1;; reads++) {
-        ssize_t result = read_once(transfer);
-        uint64_t size = watch_size(file);
-        if (result <= 0 || !atomic_load(&file->has_shrunk))
-            return result;
-        size_t zeros = count_zeros(transfer->buffer, result);
-        bool inside = transfer->offset + result <= size;
-        if (zeros == 0 || (inside && zeros == zeros_before) || reads == READS_MAX)
-            return result;
-        zeros_before = zeros;
-    }
+    if (transfer->attempt == ATTEMPT_UNVETTED)
+        return cuts_vet(transfer, transfer->result);
+    transfer->began = clock_wall();
+    ssize_t result = read_once(transfer);
+    return result <= 0 || cuts_are_ruled_out(transfer, result) ? result
+                                                               : cuts_vet(transfer, result);
 }

@@ -25,4 +25,4 @@ bool way_is_complete(const struct transfer *transfer, size_t got);
 pthread_mutex_t *way_drop_lock(const struct engine_file *file);
 
 /* Returns what belongs in the transfer's result. Waits for the drives. */
-ssize_t way_read(const struct transfer *transfer);
+ssize_t way_read(struct transfer *transfer);
