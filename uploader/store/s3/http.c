@@ -221,22 +221,28 @@ static int list_headers(const struct http_request *request, struct curl_slist **
     return append_header(list, "Expect", ask ? "100-continue" : "") ? 0 : -ENOMEM;
 }
 
+/* libcurl copies texts, which can fail. It would then send a DELETE as a GET, or trust the system's
+ * authorities in place of the bundle's. */
+static int set_texts(const struct http *http, const struct http_request *request, CURL *curl)
+{
+    bool failed = curl_easy_setopt(curl, CURLOPT_URL, request->url) ||
+                  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method) ||
+                  curl_easy_setopt(curl, CURLOPT_USERAGENT, "quietfs/" QUIETFS_VERSION) ||
+                  (request->without_proxy && curl_easy_setopt(curl, CURLOPT_PROXY, "")) ||
+                  (http->ca_bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, http->ca_bundle));
+    return failed ? -ENOMEM : 0;
+}
+
 static void set_connection(const struct http *http, const struct http_request *request, CURL *curl)
 {
-    curl_easy_setopt(curl, CURLOPT_URL, request->url);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "quietfs/" QUIETFS_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, TRANSFER_BUFFER);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, TRANSFER_BUFFER);
-    if (request->without_proxy)
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (http->ca_bundle) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, http->ca_bundle);
+    if (http->ca_bundle)
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(request->stall_time / MILLISECOND));
 }
 
@@ -255,7 +261,6 @@ static void set_transfer(struct exchange *exchange)
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)exchange->request->body_size);
     }
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     if (text_equal(method, "HEAD"))
         curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
@@ -308,6 +313,8 @@ int http_exchange(struct http *http, const struct http_request *request, struct 
     struct curl_slist *headers = NULL;
     struct exchange exchange = {request, reply, take_handle(http), .moved_at = clock_now()};
     exchange.error = exchange.curl ? list_headers(request, &headers) : -ENOMEM;
+    if (!exchange.error)
+        exchange.error = set_texts(http, request, exchange.curl);
     CURLcode code = CURLE_FAILED_INIT;
     if (!exchange.error) {
         set_connection(http, request, exchange.curl);

@@ -13,16 +13,18 @@
 
 struct digest {
     unsigned char bytes[SHA256_DIGEST_LENGTH];
+    bool failed; /* libcrypto ran out of memory, here or in making the key */
 };
 
+/* "" for a digest that failed. */
 struct hex {
     char text[2 * SHA256_DIGEST_LENGTH + 1];
 };
 
 static struct hex to_hex(struct digest digest)
 {
-    struct hex hex;
-    for (size_t i = 0; i < sizeof(digest.bytes); i++)
+    struct hex hex = {""};
+    for (size_t i = 0; !digest.failed && i < sizeof(digest.bytes); i++)
         snprintf(hex.text + 2 * i, 3, "%02x", digest.bytes[i]);
     return hex;
 }
@@ -30,20 +32,21 @@ static struct hex to_hex(struct digest digest)
 static struct hex hash(const void *data, size_t size)
 {
     struct digest digest = {0};
-    SHA256(data, size, digest.bytes);
+    digest.failed = !SHA256(data, size, digest.bytes);
     return to_hex(digest);
 }
 
 static struct digest hmac(const void *key, size_t key_size, const char *text, size_t size)
 {
     struct digest digest = {0};
-    HMAC(EVP_sha256(), key, (int)key_size, (const unsigned char *)text, size, digest.bytes, NULL);
+    digest.failed = !HMAC(EVP_sha256(), key, (int)key_size, (const unsigned char *)text, size,
+                          digest.bytes, NULL);
     return digest;
 }
 
 static struct digest chain(struct digest key, const char *text)
 {
-    return hmac(key.bytes, sizeof(key.bytes), text, strlen(text));
+    return key.failed ? key : hmac(key.bytes, sizeof(key.bytes), text, strlen(text));
 }
 
 static struct digest derive_key(const struct keys *keys, const char *date,
@@ -114,7 +117,8 @@ int sigv4_sign(struct http_request *request, const struct sigv4_target *target,
                  string_text(&scope), string_text(&names), signature.text);
     http_headers_add(&request->headers, "authorization", texts->authorization.data);
     bool failed = texts->url.failed || canonical.failed || names.failed || scope.failed ||
-                  summary.failed || texts->authorization.failed;
+                  summary.failed || texts->authorization.failed || !*texts->body_hash ||
+                  !*request_hash.text || !*signature.text;
     return failed ? -ENOMEM : 0;
 }
 
