@@ -113,6 +113,9 @@ static void make_safe(struct status *status)
     struct drives *drives = &status->figures.drives;
     role->command[sizeof(role->command) - 1] = '\0';
     role->source[sizeof(role->source) - 1] = role->target[sizeof(role->target) - 1] = '\0';
+    struct figures *figures = &status->figures;
+    figures->limit.paused = *(const unsigned char *)&figures->limit.paused != 0;
+    figures->age = figures->age < 0 ? 0 : figures->age;
     drives->count = (unsigned)min_u64(drives->count, DRIVES_LISTED_MAX);
     for (unsigned i = 0; i < drives->count; i++)
         drives->items[i].name[LAYER_NAME_SIZE - 1] = '\0';
