@@ -38,6 +38,7 @@ struct loop {
     int64_t sampled;
     int64_t spare;
 
+    void *_Atomic first_buffer; /* so that one thread can serve, however short memory gets */
     atomic_uint listeners;
     _Atomic int64_t last_request;
     _Atomic int64_t last_use;
@@ -121,6 +122,16 @@ static bool shows_use(const struct fuse_in_header *header)
     }
 }
 
+static void wake_watcher(struct loop *loop)
+{
+    if (atomic_load(&loop->watcher_asleep)) {
+        pthread_mutex_lock(&loop->lock);
+        atomic_store(&loop->watcher_asleep, false);
+        pthread_cond_signal(&loop->activity);
+        pthread_mutex_unlock(&loop->lock);
+    }
+}
+
 /* Returns whether more than one reader is at work. */
 static bool note_request(struct loop *loop, const struct fuse_in_header *header)
 {
@@ -131,12 +142,7 @@ static bool note_request(struct loop *loop, const struct fuse_in_header *header)
     if (header->pid && !dropper_is_caller(loop->mirror->dropper, (pid_t)header->pid) &&
         atomic_exchange(&loop->last_caller, header->pid) != header->pid)
         atomic_store(&loop->crowded_until, now + CROWD_LASTS);
-    if (atomic_load(&loop->watcher_asleep)) {
-        pthread_mutex_lock(&loop->lock);
-        atomic_store(&loop->watcher_asleep, false);
-        pthread_cond_signal(&loop->activity);
-        pthread_mutex_unlock(&loop->lock);
-    }
+    wake_watcher(loop);
     return now < atomic_load(&loop->crowded_until);
 }
 
@@ -144,13 +150,20 @@ static void *serve(void *argument)
 {
     struct loop *loop = argument;
     struct fuse_session *session = loop->mirror->session;
-    struct fuse_buf buffer = {0};
+    struct fuse_buf buffer = {.mem = atomic_exchange(&loop->first_buffer, NULL)};
     for (;;) {
         if (atomic_fetch_add(&loop->listeners, 1) == 0 && atomic_load(&loop->core_is_idle))
             poll_briefly(loop);
         int result = fuse_session_receive_buf(session, &buffer);
         bool unattended = atomic_fetch_sub(&loop->listeners, 1) == 1;
-        if (result == -EINTR || result == -EAGAIN || result == -ENOMEM)
+        if (result == -ENOMEM && !atomic_load(&loop->mirror->ended)) {
+            /* It has no buffer, so the watcher must bring in a thread that has. */
+            atomic_store(&loop->last_request, clock_now());
+            wake_watcher(loop);
+            park(loop);
+            continue;
+        }
+        if (result == -EINTR || result == -EAGAIN)
             continue;
         if (result <= 0)
             break;
@@ -222,20 +235,35 @@ static void *watch(void *argument)
     return NULL;
 }
 
-static int greet(struct fuse_session *session)
+static int greet(struct fuse_session *session, void **memory)
 {
     struct fuse_buf buffer = {0};
     int result = fuse_session_receive_buf(session, &buffer);
     if (result > 0)
         fuse_session_process_buf(session, &buffer);
-    free(buffer.mem);
+    *memory = buffer.mem;
     return result < 0 ? result : fuse_session_exited(session) ? -EPROTO : 0;
+}
+
+/* Both the watcher and the first to serve, or neither. */
+static int start_threads(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    int error = thread_start(&loop->watcher, "quietfs-watch", watch, loop);
+    bool is_watched = !error;
+    if (is_watched && (error = summon(loop)))
+        atomic_store(&loop->mirror->ended, true);
+    pthread_mutex_unlock(&loop->lock);
+    if (is_watched && error)
+        pthread_join(loop->watcher, NULL);
+    return error;
 }
 
 int loop_start(struct mirror *mirror, int ended_fd, struct loop **started)
 {
     AUTO_FREE struct loop *loop = calloc(1, sizeof(*loop));
-    int error = loop ? greet(mirror->session) : -ENOMEM;
+    AUTO_FREE void *buffer = NULL;
+    int error = loop ? greet(mirror->session, &buffer) : -ENOMEM;
     if (error)
         return error;
     loop->mirror = mirror;
@@ -246,10 +274,11 @@ int loop_start(struct mirror *mirror, int ended_fd, struct loop **started)
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->summons, NULL);
     condition_init(&loop->activity);
-    error = thread_start(&loop->watcher, "quietfs-watch", watch, loop);
+    loop->first_buffer = buffer;
+    error = start_threads(loop);
     if (error)
         return error;
-    /* The watcher finds nobody listening, and brings in the first thread. */
+    take_pointer(&buffer);
     *started = take_pointer(&loop);
     return 0;
 }
