@@ -1,6 +1,8 @@
 #include <fcntl.h>
+#include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/arith.h"
@@ -33,8 +35,20 @@ static void print_usage(FILE *out)
                  "`quietfs-s3 COMMAND --help` gives a command's options.\n");
 }
 
+/* When memory fails it, jansson drops letters from what it reads and members from what it writes,
+ * and calls sound text malformed. Ending here is as safe as being killed. */
+static void *allocate_or_end(size_t size)
+{
+    void *memory = malloc(size);
+    if (memory)
+        return memory;
+    message_error("out of memory");
+    _exit(EXIT_FAILED);
+}
+
 static void prepare_process(void)
 {
+    json_set_alloc_funcs(allocate_or_end, free);
     /* A closed standard stream must stay unusable, and its number must not go to another file. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0)
