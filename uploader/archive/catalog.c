@@ -8,18 +8,45 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+static int add_room(void *room, const struct store_object *object)
+{
+    if (key_parse(object->key).kind == KEY_SERIES)
+        *(uint64_t *)room += MANIFEST_ROOM_PER_OBJECT;
+    return 0;
+}
+
+/* Only for a large one are the objects counted. */
+static int load_text(struct store *store, const char *name, char **text, size_t *size,
+                     struct failure *why)
+{
+    struct key key = key_of_manifest(name);
+    uint64_t room = MANIFEST_ROOM;
+    int error = store_load(store, key.text, room, text, size, why);
+    if (error != -EFBIG)
+        return error;
+    struct key folder;
+    snprintf(folder.text, sizeof(folder.text), "%s/", name);
+    error = store_list(store, folder.text, STORE_RECURSIVE, add_room, &room, why);
+    if (!error)
+        error = store_load(store, key.text, min_u64(room, MANIFEST_MAX_SIZE), text, size, why);
+    if (error == -EFBIG)
+        return object_is_damaged(store, key.text, "it is too long for the objects that are there",
+                                 why);
+    return error;
+}
+
 int catalog_load(struct store *store, const char *name, struct manifest *manifest,
                  struct failure *why)
 {
     struct key key = key_of_manifest(name);
     AUTO_FREE char *text = NULL;
     size_t size;
-    int error = store_load(store, key.text, MANIFEST_MAX_SIZE, &text, &size, why);
+    int error = load_text(store, name, &text, &size, why);
     if (error == -ENOENT)
         return failure_set(why, error, "%s has no backup named %s; `list` shows the names",
                            store_address(store), name);
     if (error)
-        return error == -EFBIG ? -EBADMSG : error;
+        return error;
     error = manifest_decode(slice_of(text, size), manifest, why);
     if (!error && !text_equal(manifest->summary.push.name, name)) {
         error = failure_set(why, -EBADMSG, "belongs to the backup %s; move it back to that name",
@@ -251,7 +278,7 @@ int catalog_fetch(struct store *store, const char *key, const struct object_sum 
 {
     AUTO_FREE char *loaded = NULL;
     size_t size;
-    int error = store_load(store, key, min_u64(sum->size, MANIFEST_MAX_SIZE), &loaded, &size, why);
+    int error = store_load(store, key, sum->size, &loaded, &size, why);
     if (error == -ENOENT)
         return object_is_missing(store, key, why);
     if (error == -EFBIG)

@@ -108,7 +108,7 @@ static int check_custody(struct checker *checker, struct failure *why)
     int error = read_custody(checker, &text, why);
     if (error)
         return error;
-    json_auto_t *record = json_loadb((char *)text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    json_auto_t *record = custody_parse(bytes_slice(&text), JSON_REJECT_DUPLICATES);
     json_int_t format = json_integer_value(json_object_get(record, "format"));
     if (format > CUSTODY_FORMAT)
         return failure_set(why, -EPROTONOSUPPORT,

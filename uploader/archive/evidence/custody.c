@@ -106,10 +106,32 @@ json_t *custody_of_backup(const struct manifest *manifest)
     return members;
 }
 
+/* What parsing would allocate besides the texts, roughly. */
+static uint64_t weigh(struct slice text)
+{
+    uint64_t weight = 0;
+    bool in_string = false;
+    for (size_t at = 0; at < text.size; at++) {
+        uint8_t byte = text.data[at];
+        at += byte == '\\';
+        in_string ^= byte == '"';
+        if (!in_string)
+            weight += byte == '{' || byte == '[' ? 256 : byte == ',' ? 96 : 0;
+    }
+    return weight;
+}
+
+json_t *custody_parse(struct slice text, size_t flags)
+{
+    /* Room for the 700,000 words of the longest command line that Linux passes on. */
+    return weigh(text) > 96 * MIB ? NULL
+                                  : json_loadb((const char *)text.data, text.size, flags, NULL);
+}
+
 json_t *custody_parse_exception(struct slice line)
 {
     static const char start[] = EXCEPTION_INDENT "{";
     if (line.size < strlen(start) || memcmp(line.data, start, strlen(start)) != 0)
         return NULL;
-    return json_loadb((const char *)line.data, line.size, JSON_DISABLE_EOF_CHECK, NULL);
+    return custody_parse(line, JSON_DISABLE_EOF_CHECK);
 }

@@ -37,5 +37,8 @@ void custody_print_tail(json_t *members, struct bytes *out);
 /* The members that repeat the manifest, and so bring the backup under the record's digest. */
 json_t *custody_of_backup(const struct manifest *manifest);
 
+/* As json_loadb, but NULL too for text with more values than any record has. */
+json_t *custody_parse(struct slice text, size_t flags);
+
 /* The exception that a line of the text holds, or NULL. The other lines together are JSON. */
 json_t *custody_parse_exception(struct slice line);

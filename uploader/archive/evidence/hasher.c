@@ -68,8 +68,6 @@ static void drop_oldest(struct hasher *hasher)
 {
     struct queued_file *file = STAILQ_FIRST(&hasher->queue);
     STAILQ_REMOVE_HEAD(&hasher->queue, link);
-    if (file->sum.context)
-        sha256_end(&file->sum);
     free(file);
 }
 
@@ -118,8 +116,6 @@ static int pass_turn(struct hasher *hasher, struct queued_file *file, struct fai
     if (error)
         return error;
     file->result = sha256_end(&file->sum);
-    if (!*file->result.text)
-        return failure_set(why, -EIO, "cannot hash %s: libcrypto failed", file->entry.path);
     file->turn = NO_MORE_DATA;
     return 0;
 }

@@ -70,6 +70,5 @@ int text_skip_rest(struct text_reader *reader, struct failure *why)
 
 void text_reader_free(struct text_reader *reader)
 {
-    sha256_end(&reader->sum);
     bytes_free(&reader->buffer);
 }

@@ -59,6 +59,5 @@ int text_writer_finish(struct text_writer *writer, struct object_sum *sum, struc
 void text_writer_free(struct text_writer *writer)
 {
     store_upload_abort(writer->upload);
-    sha256_end(&writer->sum);
     bytes_free(&writer->part);
 }

@@ -70,6 +70,8 @@ ssize_t codec_expand(struct codec *codec, struct slice frame, void *out, size_t 
     size_t produced = capacity;
     size_t consumed = frame.size;
     size_t missing = LZ4F_decompress(codec->expander, out, &produced, frame.data, &consumed, NULL);
+    if (LZ4F_isError(missing) && strstr(LZ4F_getErrorName(missing), "allocation"))
+        return -ENOMEM;
     return missing == 0 && consumed == frame.size ? (ssize_t)produced : -EBADMSG;
 }
 

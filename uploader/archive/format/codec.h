@@ -32,7 +32,7 @@ void codec_begin(struct codec *codec, void *out, size_t capacity);
 void codec_add(struct codec *codec, struct slice data);
 ssize_t codec_end(struct codec *codec, struct slice last);
 
-/* Returns the size of the contents, or -EBADMSG unless `frame` is one sound frame that fits. */
+/* Returns the contents' size, -ENOMEM, or -EBADMSG unless `frame` is one sound frame that fits. */
 ssize_t codec_expand(struct codec *codec, struct slice frame, void *out, size_t capacity);
 
 void codec_free(struct codec *codec);

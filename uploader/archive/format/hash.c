@@ -1,6 +1,9 @@
+/* SHA256_Init allocates nothing and so cannot fail. With EVP_DigestInit, every sum that is stored
+ * or compared could be missing. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "archive/format/hash.h"
 
-#include <openssl/evp.h>
 #include <string.h>
 #include <xxhash.h>
 #ifdef HAVE_XXH_DISPATCH
@@ -26,28 +29,25 @@ void hash_pages(struct slice data, uint64_t seed, struct bytes *hashes)
     }
 }
 
-static bool sha256_is_ready(struct sha256 *sum)
+static SHA256_CTX *context_of(struct sha256 *sum)
 {
-    if (!sum->context && !sum->failed) {
-        sum->context = EVP_MD_CTX_new();
-        sum->failed = !sum->context || !EVP_DigestInit_ex(sum->context, EVP_sha256(), NULL);
-    }
-    return !sum->failed;
+    if (!sum->has_begun)
+        SHA256_Init(&sum->context);
+    sum->has_begun = true;
+    return &sum->context;
 }
 
 void sha256_add(struct sha256 *sum, struct slice data)
 {
-    if (sha256_is_ready(sum))
-        sum->failed = !EVP_DigestUpdate(sum->context, data.data, data.size);
+    SHA256_Update(context_of(sum), data.data, data.size);
 }
 
 struct sha256_text sha256_end(struct sha256 *sum)
 {
-    struct sha256_text result = {""};
-    uint8_t digest[SHA256_DIGITS / 2];
-    if (sha256_is_ready(sum) && EVP_DigestFinal_ex(sum->context, digest, NULL))
-        hex_encode(digest, sizeof(digest), result.text);
-    EVP_MD_CTX_free(sum->context);
+    struct sha256_text result;
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    SHA256_Final(digest, context_of(sum));
+    hex_encode(digest, sizeof(digest), result.text);
     *sum = (struct sha256){0};
     return result;
 }

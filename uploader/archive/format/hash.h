@@ -1,6 +1,7 @@
 /* The format's two hashes: XXH3-128 for pages and frames, SHA-256 for whole objects. */
 #pragma once
 
+#include <openssl/sha.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,7 +28,7 @@ struct hash128 hash128(struct slice data, uint64_t seed);
 /* Appends the hash of each page of `data`. The last page may be short. */
 void hash_pages(struct slice data, uint64_t seed, struct bytes *hashes);
 
-/* Hexadecimal; "" if libcrypto failed, which equals no stored checksum. */
+/* Hexadecimal. */
 struct sha256_text {
     char text[SHA256_DIGITS + 1];
 };
@@ -36,11 +37,11 @@ struct sha256_text sha256_of(struct slice data);
 
 /* A SHA-256 under way. All zeros is a fresh one. */
 struct sha256 {
-    struct evp_md_ctx_st *context;
-    bool failed;
+    SHA256_CTX context;
+    bool has_begun;
 };
 
 void sha256_add(struct sha256 *sum, struct slice data);
 
-/* Releases what `sum` holds, and leaves it fresh. */
+/* Leaves `sum` fresh. */
 struct sha256_text sha256_end(struct sha256 *sum);

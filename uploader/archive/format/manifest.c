@@ -77,7 +77,7 @@ int manifest_add(struct manifest *manifest, enum series series, const struct obj
             why, -EFBIG, "the backup needs more than %d objects; raise %s", SERIES_MAX_OBJECTS,
             series == manifest_data_series(manifest) ? "--object-size" : "-o read_size");
     bytes_add(&manifest->series[series], sum, sizeof(*sum));
-    if (manifest->series[series].failed || !*sum->sha256.text)
+    if (manifest->series[series].failed)
         return failure_set(why, -ENOMEM, "cannot record an object's checksum: out of memory");
     return 0;
 }
@@ -273,7 +273,9 @@ static bool decode_object(const json_t *object, struct manifest *manifest)
         return true;
     }
     struct failure ignored;
+    bool is_read_whole = key.series == SERIES_INDEX || key.series == SERIES_PAGES;
     return key.kind == KEY_SERIES && key.number == manifest_count(manifest, key.series) &&
+           (!is_read_whole || sum.size <= codec_bound(FRAME_MAX_SIZE)) &&
            manifest_add(manifest, key.series, &sum, &ignored) == 0;
 }
 
@@ -291,6 +293,8 @@ static bool decode_layout(const json_t *root, struct manifest *manifest)
            get_number(root, "stream_size", &manifest->stream_size) &&
            get_number(root, "frame_size", &manifest->frame_size) &&
            manifest->frame_size <= FRAME_MAX_SIZE && manifest->singles[SINGLE_SUMS].size > 0 &&
+           manifest->singles[SINGLE_SUMS].size <=
+               json_array_size(objects) * MANIFEST_ROOM_PER_OBJECT &&
            has_its_series(manifest);
 }
 
@@ -311,7 +315,12 @@ int manifest_decode(struct slice text, struct manifest *manifest, struct failure
     if (decode_summary(root, &manifest->summary) && decode_parent(root, manifest) &&
         decode_layout(root, manifest))
         return 0;
+    bool lacks_memory = false;
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        lacks_memory |= manifest->series[series].failed;
     manifest_free(manifest);
+    if (lacks_memory)
+        return failure_set(why, -ENOMEM, "cannot be read: out of memory");
     return failure_set(why, -EBADMSG, "is damaged: a field is missing or out of range");
 }
 

@@ -14,6 +14,10 @@
 #define FORMAT_VERSION 1
 #define MANIFEST_MAX_SIZE (512 * MIB)
 
+/* Parsing JSON can take 80 times its size, so a manifest is no larger than its objects explain. */
+#define MANIFEST_ROOM MIB
+#define MANIFEST_ROOM_PER_OBJECT 256
+
 /* Each link of a chain costs a restore some memory and requests. */
 #define MAX_CHAIN 100
 

@@ -11,6 +11,9 @@
 #define RECORD_HEAD_SIZE 4
 #define RECORD_MAX_SIZE (16 * MIB)
 
+/* Of the entries that wait for their data. A push ends a frame long before they come to this. */
+#define ENTRIES_AHEAD_MAX_SIZE (2 * RECORD_MAX_SIZE)
+
 enum record_type {
     RECORD_ENTRY = 1,
     RECORD_FRAME = 2,

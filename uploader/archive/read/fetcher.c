@@ -1,5 +1,6 @@
 #include "archive/read/fetcher.h"
 
+#include "archive/catalog.h"
 #include "archive/read/assembler.h"
 #include "archive/read/dispatcher.h"
 #include "archive/read/index.h"
@@ -7,6 +8,7 @@
 /* Turns one backup's index into batches of its frames, as they are stored. */
 struct fetcher {
     struct task *task;
+    const struct push_id *push;
     const struct fetch_budget *budget;
     const struct fetch_client *client;
     struct dispatcher *dispatcher;
@@ -65,6 +67,9 @@ static int add_delta(struct fetcher *fetcher, const struct delta *delta, struct 
 static int add_entry(struct fetcher *fetcher, const struct entry *entry, struct failure *why)
 {
     const struct fetch_client *client = fetcher->client;
+    if (fetcher->cutter.weight > ENTRIES_AHEAD_MAX_SIZE)
+        return object_is_damaged(fetcher->task->store, key_in_push(fetcher->push, "index-*").text,
+                                 "too many entries wait for one frame", why);
     void *file = NULL;
     int error = client->take_entry(client->context, entry, &file, why);
     if (error || !file)
@@ -96,7 +101,7 @@ int fetch_stored(struct task *task, const struct manifest *manifest,
                  struct failure *why)
 {
     struct chain alone = {.top = manifest, .count = 1};
-    struct fetcher fetcher = {task, budget, client};
+    struct fetcher fetcher = {task, &manifest->summary.push, budget, client};
     span_cutter_init(&fetcher.cutter);
     int error = dispatcher_start(task, &alone, budget, client, &fetcher.dispatcher, why);
     if (error)

@@ -5,9 +5,6 @@
 #include "archive/task.h"
 #include "base/text.h"
 
-/* A push ends a frame long before its records come to this. */
-#define MAX_HELD_SIZE (2 * RECORD_MAX_SIZE)
-
 struct held_entry {
     STAILQ_ENTRY(held_entry) link;
     struct entry entry;
@@ -45,7 +42,7 @@ void layer_free(struct layer *layer)
 
 static int hold_entry(struct layer *layer, const struct entry *entry, struct failure *why)
 {
-    if (layer->held_size > MAX_HELD_SIZE)
+    if (layer->held_size > ENTRIES_AHEAD_MAX_SIZE)
         return series_is_damaged(&layer->index.series, "too many entries wait for one frame", why);
     struct held_entry *held = malloc(held_size_of(entry));
     if (!held)

@@ -18,6 +18,8 @@ static int expand(struct series_reader *reader, struct slice frame, struct failu
     if (!reader->object)
         return out_of_memory(why);
     ssize_t size = codec_expand(&reader->codec, frame, reader->object, FRAME_MAX_SIZE);
+    if (size == -ENOMEM)
+        return out_of_memory(why);
     if (size < 0)
         return series_is_damaged(reader, "it is not an LZ4 frame", why);
     reader->rest = slice_of(reader->object, size);

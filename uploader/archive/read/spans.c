@@ -9,6 +9,7 @@
 struct awaited_file {
     STAILQ_ENTRY(awaited_file) link;
     void *file;
+    size_t weight;
     uint64_t position;    /* of its next byte in the stream */
     struct extent extent; /* what is left of the one that byte is in */
     struct slice later;   /* the extents after that */
@@ -18,7 +19,7 @@ struct awaited_file {
 void span_cutter_init(struct span_cutter *cutter)
 {
     STAILQ_INIT(&cutter->files);
-    cutter->position = 0;
+    cutter->position = cutter->weight = 0;
 }
 
 int span_cutter_add(struct span_cutter *cutter, const struct entry *entry, void *file)
@@ -28,6 +29,8 @@ int span_cutter_add(struct span_cutter *cutter, const struct entry *entry, void 
         return -ENOMEM;
     memcpy(awaited->extents, entry->extents.data, entry->extents.size);
     awaited->file = file;
+    awaited->weight = sizeof(*awaited) + sizeof(*entry) + entry_copy_size(entry);
+    cutter->weight += awaited->weight;
     awaited->position = entry->data_offset;
     awaited->later = slice_of(awaited->extents, entry->extents.size);
     extent_next(&awaited->later, &awaited->extent);
@@ -41,6 +44,7 @@ void *span_cutter_drop(struct span_cutter *cutter)
     if (!first)
         return NULL;
     void *file = first->file;
+    cutter->weight -= first->weight;
     STAILQ_REMOVE_HEAD(&cutter->files, link);
     free(first);
     return file;

@@ -17,6 +17,7 @@ struct span {
 struct span_cutter {
     STAILQ_HEAD(, awaited_file) files;
     uint64_t position; /* of the next frame in the stream */
+    uint64_t weight;   /* about the memory that the files take, with a copy of each entry */
 };
 
 void span_cutter_init(struct span_cutter *cutter);

@@ -147,7 +147,6 @@ static int verify_link(struct task *task, const struct chain *chain, unsigned li
         error = fetch_stored(task, manifest, budget, &client, why);
     if (!error && !series_has_ended(&verifier.pages))
         error = series_is_damaged(&verifier.pages, "there are more hashes than pages", why);
-    sha256_end(&verifier.object_sum);
     series_reader_free(&verifier.pages);
     bytes_free(&verifier.expected);
     return chain_blame(chain, link, error, why);
