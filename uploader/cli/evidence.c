@@ -1,17 +1,15 @@
 #include "cli/evidence.h"
 
 #include <ctype.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
+#include <stdlib.h>
 
 #include "archive/evidence/checker.h"
 #include "archive/evidence/circumstances.h"
 #include "archive/format/json.h"
 #include "archive/read/verify.h"
-#include "base/cleanup.h"
 #include "base/text.h"
-#include "engine/overlap.h"
 
 void evidence_keep_command_line(struct evidence *evidence, char *const *argv)
 {
@@ -32,7 +30,8 @@ static bool is_pipe(const char *path)
     return text_equal(path, "-") || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
 }
 
-bool evidence_check_usage(struct evidence *evidence, struct session *session)
+bool evidence_check_usage(const struct evidence *evidence, struct session *session,
+                          const struct push_options *options)
 {
     if (!evidence->wanted) {
         return (!evidence->case_name && evidence->notes.count == 0) ||
@@ -40,19 +39,12 @@ bool evidence_check_usage(struct evidence *evidence, struct session *session)
     }
     if (session->arguments.command || is_pipe(session->arguments.operands[0]))
         return refuse_stream(session);
+    if (options->parent.incremental)
+        return session_usage_error(session, "evidence must stand alone, and not on another backup; "
+                                            "leave out --incremental and --parent");
     session->engine_settings.strict = true;
     return engine_settings_check(&session->engine_settings, &session->why) == 0 ||
            session_usage_error(session, "--evidence implies strict, and %s", session->why.text);
-}
-
-/* The directory itself, or else the one in which it will be made. */
-static int locate_store(const char *address)
-{
-    int fd = open(address, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        return fd;
-    AUTO_FREE char *copy = strdup(address);
-    return copy ? open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
 bool evidence_check_input(const struct evidence *evidence, struct session *session,
@@ -62,10 +54,8 @@ bool evidence_check_input(const struct evidence *evidence, struct session *sessi
         return true;
     if (!input->source)
         return refuse_stream(session);
-    AUTO_CLOSE int store = text_starts_with(address, "s3://") ? -1 : locate_store(address);
-    AUTO_CLOSE int source = open(input->name, O_PATH | O_CLOEXEC);
-    if (store >= 0 && source >= 0 && overlap_writes_to(store, source))
-        message_warning("the store %s is on the same file system or device as %s, so this capture "
+    if (!text_starts_with(address, "s3://") && push_input_lies_under(input, address))
+        message_warning("the store %s is on the same file system as %s, so this capture "
                         "overwrites free space there; a store on another drive or on S3 does not",
                         address, input->name);
     return true;

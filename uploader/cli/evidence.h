@@ -18,7 +18,8 @@ struct evidence {
 void evidence_keep_command_line(struct evidence *evidence, char *const *argv);
 
 /* These return whether to go on, as the session's do. The first also turns `strict` on. */
-bool evidence_check_usage(struct evidence *evidence, struct session *session);
+bool evidence_check_usage(const struct evidence *evidence, struct session *session,
+                          const struct push_options *options);
 bool evidence_check_input(const struct evidence *evidence, struct session *session,
                           const struct push_input *input, const char *address);
 bool evidence_plan(struct evidence *evidence, struct session *session,

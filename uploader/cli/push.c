@@ -135,8 +135,8 @@ static void run(struct session *session, struct push_options *options, struct ev
     const char *address = session->arguments.operands[session->arguments.count - 1];
     struct push_input input = {.fd = -1};
     options->parent.incremental |= options->parent.name != NULL;
-    if (check_usage(session, options, address) && evidence_check_usage(evidence, session) &&
-        open_input(session, options, &input) &&
+    if (check_usage(session, options, address) &&
+        evidence_check_usage(evidence, session, options) && open_input(session, options, &input) &&
         evidence_check_input(evidence, session, &input, address) &&
         session_open(session, address, STORE_CREATE) &&
         evidence_plan(evidence, session, &input, options)) {

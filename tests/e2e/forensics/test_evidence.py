@@ -8,6 +8,7 @@ import os
 import platform
 import pwd
 import re
+import shutil
 import signal
 import subprocess
 from datetime import datetime, timezone
@@ -16,7 +17,10 @@ import pytest
 
 from support import s3_faults
 from support.commands import PATIENCE, run, started, wait_until
+from support.failing import failing_filesystem, with_zeros
+from support.filesystems import loop_device
 from support.needs import require_programs
+from support.processes import USER, as_user, give_to, require_user_namespaces
 from support.trees import MIB, make_random_tree, regular_files, walk, write_random
 
 LISTABLE = (b"a,b", b",", b"pi|pe", b"%41%0A", b'"quoted"', b"\xff\xfe", b"c\rr", b" edges ",
@@ -144,16 +148,28 @@ def test_single_file(capture, source, scratch):
     audit(taken, taken.pull(f"{scratch}/copy/"))
 
 
+def test_block_device(capture, scratch):
+    data = write_random(scratch / "image", 5 * MIB + 512)
+    with loop_device(scratch / "image") as device:
+        taken = capture(device)
+    assert list(taken.hashes().values()) == [hash_of(data)]
+    [row] = taken.timeline()
+    assert (row["name"], row["mode"][0], row["size"]) == (device, "b", str(len(data)))
+    assert taken.custody()["source"] == device
+    taken.verify("--digest", taken.digest)
+    audit(taken, taken.pull(f"{scratch}/copy/"))
+
+
 @pytest.mark.sanitize
 def test_files_that_change_or_vanish_are_in_the_record(quietfs_s3, scripted, source):
-    data = write_random(source / "a", 40 * MIB)
+    data = write_random(source / "a", 20 * MIB)
     make_named(source, (b"gone", b"z"))
     scripted.server.play(stall := s3_faults.Stall(), "UploadPart")
     with started(quietfs_s3, "push", "--evidence", "--json", "--part-size", "5M", "-o",
                  "memory=28M", source, scripted.url(), env=scripted.env(),
                  stdout=subprocess.PIPE) as push:
         assert stall.reached.wait(PATIENCE)
-        os.truncate(source / "a", 30 * MIB)
+        os.truncate(source / "a", 16 * MIB)
         (source / "gone").unlink()
         stall.release()
         assert push.wait(PATIENCE) == 4
@@ -162,10 +178,20 @@ def test_files_that_change_or_vanish_are_in_the_record(quietfs_s3, scripted, sou
     exceptions = json.loads(scripted.get(f"{folder}/custody.json"))["exceptions"]
     assert sorted((item["path"], item["kind"]) for item in exceptions) == [
         ("a", "changed"), ("gone", "vanished")]
-    _, padded = hash_of(data[:30 * MIB].ljust(40 * MIB, b"\0"))
+    _, padded = hash_of(data[:16 * MIB].ljust(20 * MIB, b"\0"))
     assert f"{padded},./a\n".encode() in scripted.get(f"{folder}/hashes.txt")
     run(quietfs_s3, "verify", "--digest", result["custody_sha256"], scripted.url(),
         env=scripted.env())
+
+
+def test_bad_sector_is_in_the_record(capture, scratch):
+    with failing_filesystem("ext4", scratch / "drive") as drive:
+        data = write_random(scratch / "drive/file", 3 * MIB)
+        drive.fail_in_file(scratch / "drive/file", MIB)
+        taken = capture(scratch / "drive", "-o", f"on_error=zero,map={scratch}/map", status=3)
+    assert list(taken.exceptions("unreadable")) == [b"file"]
+    assert taken.hashes() == {b"file": hash_of(with_zeros(data, [MIB]))}
+    taken.verify("--digest", taken.digest, status=3)
 
 
 def test_file_that_might_be_cached_is_an_error(capture, quietfs_s3, source, mount, scratch):
@@ -175,7 +201,22 @@ def test_file_that_might_be_cached_is_an_error(capture, quietfs_s3, source, moun
     failed = run(quietfs_s3, "push", "--evidence", fuse, scratch / "store", status=1)
     assert "page cache" in failed.stderr
     assert not list((scratch / "store").glob("*/*/*"))
-    assert list(capture(fuse, "--keep-going", status=3).exceptions("unreadable")) == [b"file"]
+    taken = capture(fuse, "--keep-going", status=3)
+    assert list(taken.exceptions("unreadable")) == [b"file"] and taken.hashes() == {}
+    assert taken.timeline()[-1]["name"] == str(fuse / "file")
+
+
+def test_file_that_may_not_be_opened_is_in_the_timeline(quietfs_s3, source, scratch):
+    require_user_namespaces()
+    make_named(source, (b"open", b"se\ncret"))
+    give_to(USER, scratch)
+    os.chown(source / "se\ncret", 0, 0)
+    (source / "se\ncret").chmod(0o600)
+    program = (*as_user(USER), shutil.copy(quietfs_s3, scratch))
+    run(*program, "push", "--evidence", "--keep-going", source, scratch / "store", status=3)
+    [timeline] = scratch.glob("store/*/*/timeline.body")
+    assert re.search(r"/se%250Acret\|\d+\|r/rrw-------\|0\|0\|7\|", timeline.read_text())
+    run(*program, "verify", scratch / "store", status=3)
 
 
 def test_lists_of_several_parts_on_a_real_server(quietfs_s3, real_bucket, source):
@@ -229,6 +270,8 @@ def cpu_ticks(pid):
     (("--evidence", "FIFO", "STORE"), "a directory, a file or a device"),
     (("--evidence", "STORE", "--", "true"), "a directory, a file or a device"),
     (("--evidence", "-o", "io=buffered", "SOURCE", "STORE"), "implies strict"),
+    (("--evidence", "--incremental", "SOURCE", "STORE"), "leave out --incremental"),
+    (("--evidence", "--postgres", "host=/nowhere", "SOURCE", "STORE"), "--postgres"),
 ])
 def test_wrong_usage_stores_nothing(quietfs_s3, source, scratch, words, message):
     os.mkfifo(scratch / "fifo")

@@ -67,4 +67,4 @@ def test_capture_leaves_times_cache_and_device_as_they_were(capture, scratch, cl
 
 def test_store_beside_the_source_gets_a_warning(capture, source):
     (source / "file").write_text("text")
-    assert "is on the same file system or device as" in capture(source).stderr
+    assert "is on the same file system as" in capture(source).stderr

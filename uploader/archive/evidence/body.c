@@ -35,7 +35,7 @@ static void print_name(const char *top, const struct entry *entry, struct bytes 
     if (*entry->path && !text_equal(top, "/"))
         bytes_add(out, "/", 1);
     print_escaped(entry->path, out);
-    if (S_ISLNK(entry->mode) && !entry->hard_link) {
+    if (S_ISLNK(entry->mode) && !entry->hard_link && *entry->target) {
         bytes_print(out, " -> ");
         print_escaped(entry->target, out);
     }

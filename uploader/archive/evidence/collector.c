@@ -8,6 +8,7 @@
 #include "archive/evidence/hasher.h"
 #include "archive/evidence/text_writer.h"
 #include "archive/format/json.h"
+#include "archive/push/capture.h"
 #include "base/clock.h"
 
 /* An object has up to STORE_MAX_PARTS of these, which hold the lines of some 40 million files. */
@@ -16,7 +17,7 @@
 struct collector {
     /* Fixed. */
     struct task *task;
-    const char *top;
+    const struct source *source;
     size_t part_size;
     json_t *statement;
     struct hasher *hasher;
@@ -58,12 +59,25 @@ static int take_hash(void *context, const struct file_hash *file, struct failure
     return add_exception(collector, exception_of_unlisted(file, refusal), why);
 }
 
+/* A single source is listed under its own path, and a device as the node that it is. */
+static int add_to_timeline(struct collector *collector, struct entry entry,
+                           const struct statx *attributes, struct failure *why)
+{
+    const struct source *source = collector->source;
+    struct statx node;
+    if (source_is_device(source) && source_stat(source_root(source), "", &node) == 0)
+        attributes = &node;
+    if (source_single_name(source))
+        entry.path = "";
+    body_print(source_path(source), &entry, attributes, &collector->line);
+    return text_write(&collector->timeline, &collector->line, why);
+}
+
 static int take_entry(void *context, const struct entry *entry, const struct statx *attributes,
                       void **mark, struct failure *why)
 {
     struct collector *collector = context;
-    body_print(collector->top, entry, attributes, &collector->line);
-    int error = text_write(&collector->timeline, &collector->line, why);
+    int error = add_to_timeline(collector, *entry, attributes, why);
     if (!error && !body_holds(entry->path))
         error = add_exception(collector, exception_of_timeline(entry->path), why);
     uint32_t later_links = attributes->stx_nlink > 1 ? attributes->stx_nlink - 1 : 0;
@@ -91,7 +105,11 @@ static bool take_note(void *context, const struct note *note)
 {
     struct collector *collector = context;
     struct failure why;
-    task_fail(collector->task, add_exception(collector, exception_of_note(note), &why), &why);
+    int error = add_exception(collector, exception_of_note(note), &why);
+    if (!error && note->unstored) /* only the thread that pushes makes such a note */
+        error = add_to_timeline(collector, entry_from_stat(note->path, note->unstored),
+                                note->unstored, &why);
+    task_fail(collector->task, error, &why);
     return false;
 }
 
@@ -165,7 +183,7 @@ struct collector *collector_create(struct task *task, const struct push_input *i
         return NULL;
     }
     collector->task = task;
-    collector->top = source_path(input->source);
+    collector->source = input->source;
     collector->part_size = options->wishes.part_size ? options->wishes.part_size : USUAL_PART_SIZE;
     collector->statement = statement;
     collector->hasher = hasher_create(task, take_hash, collector);

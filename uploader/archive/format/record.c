@@ -158,6 +158,7 @@ uint32_t record_body_size(const uint8_t head[RECORD_HEAD_SIZE])
 bool record_decode(struct slice body, struct record *record)
 {
     bool valid = false;
+    memset(record, 0, sizeof(*record));
     record->type = decode_u32(&body, RECORD_DELTA);
     if (record->type == RECORD_ENTRY)
         valid = decode_entry(&body, &record->entry);

@@ -47,7 +47,8 @@ enum note_kind {
 struct note {
     enum note_kind kind;
     const char *path;
-    const char *reason; /* in words */
+    const char *reason;           /* in words */
+    const struct statx *unstored; /* not recorded: of a file that gets no entry, if known */
 };
 
 struct record {

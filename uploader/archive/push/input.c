@@ -40,16 +40,20 @@ int push_input_open(const char *path, bool strict, struct push_input *input, str
     return source_open_any(path, strict, &input->source, why);
 }
 
-int push_input_check_store(const struct push_input *input, const char *address, struct failure *why)
+bool push_input_lies_under(const struct push_input *input, const char *address)
 {
-    if (!input->source || !source_is_device(input->source))
-        return 0;
     char parent[PATH_MAX];
     snprintf(parent, sizeof(parent), "%s", address);
     AUTO_CLOSE int directory = open(address, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
         directory = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0 || !overlap_writes_to(directory, source_root(input->source)))
+    return directory >= 0 && overlap_writes_to(directory, source_root(input->source));
+}
+
+int push_input_check_store(const struct push_input *input, const char *address, struct failure *why)
+{
+    if (!input->source || !source_is_device(input->source) ||
+        !push_input_lies_under(input, address))
         return 0;
     return failure_set(why, -EINVAL,
                        "%s lies on %s, which it would change; choose a store on another device",

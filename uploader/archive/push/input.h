@@ -18,6 +18,9 @@ struct push_input {
  * before any thread starts. A failure leaves nothing to close. */
 int push_input_open(const char *path, bool strict, struct push_input *input, struct failure *why);
 
+/* Whether a directory store would write to the file system or device of the input's source. */
+bool push_input_lies_under(const struct push_input *input, const char *address);
+
 /* Refuses a directory store on the device that is being backed up. */
 int push_input_check_store(const struct push_input *input, const char *address,
                            struct failure *why);

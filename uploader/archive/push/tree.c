@@ -112,8 +112,11 @@ static int add_item(void *context, struct walk_item *item, struct failure *why)
     if (!error)
         error = open_data(tree, item, &entry, &origin.file);
     if (error) {
-        error = add_note(tree, &(struct note){NOTE_UNREADABLE, item->path, strerror(-error)}, why);
-        if (error || !S_ISDIR(entry.mode)) /* what a directory holds still needs it */
+        bool is_needed = S_ISDIR(entry.mode); /* by what it holds */
+        struct note note = {NOTE_UNREADABLE, item->path, strerror(-error),
+                            is_needed ? NULL : &item->attributes};
+        error = add_note(tree, &note, why);
+        if (error || !is_needed)
             return error;
     }
     error = add_member(tree, &entry, &origin, why);

@@ -65,6 +65,14 @@ static int note_error(struct walker *walker, int error)
     return note(walker, NOTE_UNREADABLE, strerror(-error));
 }
 
+static int note_unopened(struct walker *walker, const struct walk_item *item, int error)
+{
+    if (error == -ENOENT || error == -EAGAIN || !item->attributes.stx_mask)
+        return note_error(walker, error);
+    struct note made = {NOTE_UNREADABLE, item->path, strerror(-error), &item->attributes};
+    return walker->visitor->note(walker->visitor->context, &made, walker->why);
+}
+
 static int visit(struct walker *walker, struct walk_item *item)
 {
     return walker->visitor->visit(walker->visitor->context, item, walker->why);
@@ -174,7 +182,7 @@ static int walk_name(struct walker *walker, const struct level *level,
     struct walk_item item = {.path = path_of(walker), .fd = -1};
     int error = open_item(walker, level->fd, listed->name, &item);
     if (error)
-        return note_error(walker, error);
+        return note_unopened(walker, &item, error);
     bool is_directory = S_ISDIR(item.attributes.stx_mode);
     if (is_directory && (is_the_store(walker, &item.attributes) || is_left_out(walker, true))) {
         close_fd(&item.fd);
