@@ -18,7 +18,17 @@ if(NOT ARCHIVE_LIBS_FOUND)
 endif()
 
 quietfs_library(archive archive source engine store PkgConfig::ARCHIVE_LIBS)
-quietfs_library(uploader_cli cli archive control)
+quietfs_library(postgres postgres archive)
+quietfs_library(uploader_cli cli postgres control)
+
+pkg_check_modules(LIBPQ IMPORTED_TARGET libpq)
+if(LIBPQ_FOUND)
+  target_link_libraries(postgres PUBLIC PkgConfig::LIBPQ)
+  set_source_files_properties(postgres/connection_absent.c PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  message(STATUS "quietfs-s3 will restore PostgreSQL backups but take none: that needs libpq")
+  set_source_files_properties(postgres/connection.c PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 
 # Only some builds of libxxhash choose their instructions at run time.
 include(CheckSymbolExists)

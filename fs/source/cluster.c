@@ -156,3 +156,14 @@ bool source_find_running_cluster(struct source *source, struct running_cluster *
     struct survey shallow = {2, 200, 200, try_finding, &search};
     return (search.count || search.has_hidden) && survey_source(source, shallow) == -EEXIST;
 }
+
+bool source_runs_cluster_in(struct source *source, const char *path,
+                            struct running_cluster *cluster)
+{
+    struct search search = {source, cluster};
+    const char *top = source_path(source);
+    char absolute[PATH_MAX];
+    size_t length = snprintf(absolute, PATH_MAX, "%s%s%s", top, *path && top[1] ? "/" : "", path);
+    try_servers(&search);
+    return length < PATH_MAX && try_directory(&search, absolute);
+}

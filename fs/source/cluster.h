@@ -16,3 +16,7 @@ struct running_cluster {
  * the server's working directory, else (and in a container) within three levels of the top.
  * Moves no access time, and lists no directory unless a PostgreSQL runs on this machine. */
 bool source_find_running_cluster(struct source *source, struct running_cluster *cluster);
+
+/* The same for the one directory `path`, relative to the top, however deep it lies. */
+bool source_runs_cluster_in(struct source *source, const char *path,
+                            struct running_cluster *cluster);

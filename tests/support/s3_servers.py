@@ -1,6 +1,5 @@
 """MinIO and Garage on loopback: from PATH, or installed from conda-forge by micromamba."""
 
-import fcntl
 import os
 import secrets
 import shutil
@@ -9,31 +8,19 @@ import subprocess
 from collections import namedtuple
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 
 from support.commands import run, started, wait_until
+from support.conda import conda_program
 
 Server = namedtuple("Server", "endpoint region access_key secret_key")
 Kind = namedtuple("Kind", "package start")
 
 REGION = "us-east-1"
-INSTALL_TIMEOUT = 150
 
 
 def find_server(name):
     """The path of "minio" or "garage", or None."""
-    if found := shutil.which(name):
-        return found
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "quietfs-tests"
-    package = SERVERS[name].package
-    program = cache / package / "bin" / name
-    cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not program.exists() and shutil.which("micromamba"):
-            run("micromamba", "create", "--yes", "--prefix", cache / package, "--override-channels",
-                "--channel", "conda-forge", package, status=None, timeout=INSTALL_TIMEOUT)
-    return program if program.exists() else None
+    return shutil.which(name) or conda_program(SERVERS[name].package, name)
 
 
 @contextmanager

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 /* How long a failure elsewhere can go unnoticed while the command runs. */
 #define PATIENCE (100 * MILLISECOND)
@@ -31,8 +32,40 @@ int parse_exit_codes(const char *text, void *field, struct failure *why)
     }
 }
 
+#define FAILURE_VARIABLE "QUIETFS_FAILURE_EXIT"
+
+/* `quietfs run` exits 1 when its mirror fails, as tar does when a file changes. So where any code
+ * but 0 is accepted, it is asked to use one that is not. Returns 0 where there is no need. */
+static int failure_code(const struct exit_codes *codes)
+{
+    if (!memchr(codes->accepted + 1, true, sizeof(codes->accepted) - 1))
+        return 0;
+    int code = 125; /* as env and timeout use */
+    while (code > 0 && codes->accepted[code])
+        code--;
+    return code;
+}
+
+/* `setting` comes first, and any other value of its variable is dropped. */
+static char **environment_with(char *setting)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **settings = calloc(count + 2, sizeof(*settings));
+    if (!settings)
+        return NULL;
+    char **end = settings;
+    *end++ = setting;
+    for (size_t at = 0; at < count; at++) {
+        if (!text_starts_with(environ[at], FAILURE_VARIABLE "="))
+            *end++ = environ[at];
+    }
+    return settings;
+}
+
 /* The command gets the signals that this program blocks or ignores for its own ends. */
-static int spawn(char *const *command, int output, pid_t *pid)
+static int spawn(char *const *command, char *const *environment, int output, pid_t *pid)
 {
     sigset_t signals;
     posix_spawnattr_t attributes;
@@ -48,7 +81,7 @@ static int spawn(char *const *command, int output, pid_t *pid)
     posix_spawn_file_actions_init(&actions);
     int error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     if (!error)
-        error = posix_spawnp(pid, command[0], &actions, &attributes, command, environ);
+        error = posix_spawnp(pid, command[0], &actions, &attributes, command, environment);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return -error;
@@ -81,17 +114,28 @@ static int judge_status(const char *program, int status, const struct exit_codes
     if (WIFSIGNALED(status))
         return failure_set(why, -ECHILD, "%s was ended by signal %d (%s)", program,
                            WTERMSIG(status), strsignal(WTERMSIG(status)));
+    if (WEXITSTATUS(status) != 0 && WEXITSTATUS(status) == failure_code(codes))
+        return failure_set(why, -ECHILD,
+                           "%s exited with code %d, as `quietfs run` does when its mirror fails, "
+                           "so nothing is kept",
+                           program, WEXITSTATUS(status));
     if (!codes->accepted[WEXITSTATUS(status)])
         return failure_set(why, -ECHILD,
-                           "%s exited with code %d, so its output is not kept; if that code means "
+                           "%s exited with code %d, so nothing is kept; if that code means "
                            "success, list it in --ok-exit",
                            program, WEXITSTATUS(status));
     return 0;
 }
 
-int command_start(char *const *command, int output, pid_t *pid, struct failure *why)
+int command_start(char *const *command, int output, const struct exit_codes *codes, pid_t *pid,
+                  struct failure *why)
 {
-    int error = spawn(command, output, pid);
+    char setting[sizeof(FAILURE_VARIABLE) + 16];
+    snprintf(setting, sizeof(setting), FAILURE_VARIABLE "=%d", failure_code(codes));
+    AUTO_FREE char **environment = environment_with(setting);
+    if (!environment)
+        return out_of_memory(why);
+    int error = spawn(command, failure_code(codes) ? environment : environ, output, pid);
     return error ? failure_set(why, error, "cannot run %s: %s", command[0], strerror(-error)) : 0;
 }
 

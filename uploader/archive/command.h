@@ -12,8 +12,9 @@ struct exit_codes {
 /* For option tables: "0,1" into a struct exit_codes. */
 int parse_exit_codes(const char *text, void *field, struct failure *why);
 
-/* `output` becomes its standard output. */
-int command_start(char *const *command, int output, pid_t *pid, struct failure *why);
+/* `output` becomes its standard output. `codes` are those that command_await will get. */
+int command_start(char *const *command, int output, const struct exit_codes *codes, pid_t *pid,
+                  struct failure *why);
 
 /* Waits for its end, and fails unless it exits with an accepted code. If the task fails first, the
  * command is ended and the task's error returned. */

@@ -77,7 +77,8 @@ int task_fail(struct task *task, int error, const struct failure *why)
         if (!task_has_failed(task) && !task->committing) {
             task->why = *why;
             atomic_store(&task->error, error);
-            store_cancel(task->store);
+            if (task->store)
+                store_cancel(task->store);
             if (task->engine)
                 engine_cancel_waits(task->engine);
         }

@@ -13,7 +13,7 @@
 
 struct task {
     /* Fixed before any thread starts. */
-    struct store *store;
+    struct store *store;   /* NULL for a command that has none */
     struct engine *engine; /* NULL for commands that move no data */
     unsigned cpus;
     uint64_t descriptors; /* how many may be open at once */

@@ -6,4 +6,5 @@ int command_pull(int argc, char **argv);
 int command_cat(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_verify(int argc, char **argv);
+int command_postgres(int argc, char **argv);
 int command_prune(int argc, char **argv);

@@ -22,6 +22,7 @@ static const struct {
     {"list", command_list, "show the backups in a store, or one backup's files"},
     {"verify", command_verify, "check every byte of a backup"},
     {"prune", command_prune, "delete old backups and the leftovers of dead pushes"},
+    {"postgres", command_postgres, "hold a PostgreSQL backup open around another tool"},
 };
 
 static void print_usage(FILE *out)
@@ -29,7 +30,7 @@ static void print_usage(FILE *out)
     fprintf(out, "Usage: quietfs-s3 COMMAND [OPTION...] ARGUMENT...\n\n"
                  "Backs up to S3 or to a directory, without filling the page cache.\n\n");
     for (size_t at = 0; at < COUNT_OF(commands); at++)
-        fprintf(out, "  %-8s%s\n", commands[at].name, commands[at].purpose);
+        fprintf(out, "  %-10s%s\n", commands[at].name, commands[at].purpose);
     fprintf(out, "\n  quietfs-s3 push /dat s3://backups/db1\n"
                  "  quietfs-s3 pull s3://backups/db1 /restore\n\n"
                  "`quietfs-s3 COMMAND --help` gives a command's options.\n");

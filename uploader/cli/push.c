@@ -8,15 +8,18 @@
 #include "cli/commands.h"
 #include "cli/evidence.h"
 #include "cli/output.h"
+#include "cli/postgres_push.h"
 #include "cli/session.h"
 #include "engine/map_place.h"
 
 struct request {
     struct push_options options;
     struct evidence evidence;
+    struct postgres_push postgres;
 };
 
 #define FIELD(name) offsetof(struct request, options.name)
+#define POSTGRES(name) offsetof(struct request, postgres.name)
 #define EVIDENCE(name) offsetof(struct request, evidence.name)
 
 static const struct option_spec option_specs[] = {
@@ -38,6 +41,13 @@ static const struct option_spec option_specs[] = {
      "the command's other exit codes that mean success", .parse = parse_exit_codes},
     {"label", OPTION_TEXT, FIELD(label), "TEXT",
      "names the source; prune counts all unlabelled pipes as one"},
+    {"postgres", OPTION_TEXT, POSTGRES(options.conninfo), "CONNINFO",
+     "take an online base backup of the cluster in SOURCE"},
+    CHECKPOINT_OPTION(POSTGRES(options.checkpoint)),
+    {"no-verify-checksums", OPTION_FLAG, POSTGRES(options.no_verify_checksums), NULL,
+     "back up a cluster despite corrupt pages"},
+    {"allow-running-postgres", OPTION_FLAG, POSTGRES(allow_running), NULL,
+     "copy a running cluster as plain files, which is not consistent"},
     {"evidence", OPTION_FLAG, EVIDENCE(wanted), NULL,
      "also store hashes, a timeline and a custody record; implies strict"},
     {"case", OPTION_TEXT, EVIDENCE(case_name), "TEXT", "the case, for the custody record"},
@@ -109,7 +119,7 @@ static bool open_input(struct session *session, const struct push_options *optio
     return true;
 }
 
-static void report(struct session *session, const struct evidence *evidence,
+static void report(struct session *session, const struct request *request,
                    const struct backup_summary *summary)
 {
     char flaws[96] = "";
@@ -123,21 +133,26 @@ static void report(struct session *session, const struct evidence *evidence,
         snprintf(changes, sizeof(changes), ", %s new since %s",
                  format_size(summary->new_bytes).text, summary->parent.name);
     json_t *facts = json_of_backup(summary);
-    evidence_report(evidence, session, facts);
+    postgres_push_report(&request->postgres, facts);
+    evidence_report(&request->evidence, session, facts);
     session_report(session, facts, summary->bytes, "pushed %s%s: %s%s, stored as %s",
                    summary->push.name, flaws,
                    format_contents(summary->kind, summary->entries, summary->bytes).text, changes,
                    format_size(summary->stored_bytes).text);
 }
 
-static void run(struct session *session, struct push_options *options, struct evidence *evidence)
+static void run(struct session *session, struct request *request)
 {
+    struct push_options *options = &request->options;
+    struct evidence *evidence = &request->evidence;
     const char *address = session->arguments.operands[session->arguments.count - 1];
     struct push_input input = {.fd = -1};
     options->parent.incremental |= options->parent.name != NULL;
     if (check_usage(session, options, address) &&
+        postgres_push_check_usage(&request->postgres, session, options, evidence->wanted) &&
         evidence_check_usage(evidence, session, options) && open_input(session, options, &input) &&
         evidence_check_input(evidence, session, &input, address) &&
+        postgres_push_prepare(&request->postgres, session, &input, options) &&
         session_open(session, address, STORE_CREATE) &&
         evidence_plan(evidence, session, &input, options)) {
         const struct arguments *arguments = &session->arguments;
@@ -148,8 +163,9 @@ static void run(struct session *session, struct push_options *options, struct ev
         options->exit_codes.accepted[0] = true;
         options->estimate = session->monitor.draws;
         if (session_check(session, push(&session->task, &input, options, &summary, &session->why)))
-            report(session, evidence, &summary);
+            report(session, request, &summary);
     }
+    postgres_push_end(&request->postgres);
     push_input_close(&input);
 }
 
@@ -159,7 +175,7 @@ int command_push(int argc, char **argv)
     struct request request = {0};
     evidence_keep_command_line(&request.evidence, argv);
     if (session_parse(&session, &spec, &request, argc, argv))
-        run(&session, &request.options, &request.evidence);
+        run(&session, &request);
     free(request.options.excludes.items);
     evidence_free(&request.evidence);
     return session_end(&session);

@@ -61,10 +61,11 @@ bool session_parse(struct session *session, const struct command_spec *spec, voi
     session->command = argv[0];
     session->store_options = store_default_options();
     session->started = clock_now();
-    const struct option_table flags[] = {{spec->options, options},
-                                         {common_options, session},
-                                         {store_option_specs, &session->store_options},
-                                         {0}};
+    const struct option_table flags[] = {
+        {spec->options, options},
+        {common_options, session},
+        {spec->has_no_store ? NULL : store_option_specs, &session->store_options},
+        {0}};
     uint64_t given[2] = {0};
     const struct option_table settings[] = {
         {engine_options, &session->engine_settings, &given[0]},
@@ -100,7 +101,7 @@ bool session_check(struct session *session, int error)
     if (!error)
         return true;
     monitor_stop(&session->monitor);
-    if (error == -ECANCELED && session->task.store)
+    if (error == -ECANCELED && session->task.engine)
         task_check(&session->task, &session->why); /* what the store was cancelled for */
     message_error("%s", session->why.text);
     session->exit_code = EXIT_FAILED;
@@ -124,25 +125,37 @@ static void allow_more_descriptors(void)
     }
 }
 
-bool session_open(struct session *session, const char *address, enum store_opening opening)
+static bool start_task(struct session *session, bool may_draw)
 {
     struct failure *why = &session->why;
+    if (!session->arguments.command) /* a command keeps the limit that it expects */
+        allow_more_descriptors();
+    int error = engine_create(&session->engine_settings, &session->engine, why);
+    if (!error) {
+        task_init(&session->task, session->store, session->engine);
+        error = monitor_start(&session->monitor, &session->task, session->spec->cleans_up,
+                              may_draw && isatty(STDERR_FILENO), why);
+    }
+    return session_check(session, error);
+}
+
+bool session_open(struct session *session, const char *address, enum store_opening opening)
+{
     if (!session_check_store(session, address))
         return false;
     if (session->spec->moves_data)
         priority_lower(&session->process_settings);
-    int error = store_open(address, &session->store_options, opening, &session->store, why);
+    int error =
+        store_open(address, &session->store_options, opening, &session->store, &session->why);
     if (error || !session->spec->moves_data)
         return session_check(session, error);
-    if (!session->arguments.command) /* a command keeps the limit that it expects */
-        allow_more_descriptors();
-    error = engine_create(&session->engine_settings, &session->engine, why);
-    if (!error) {
-        task_init(&session->task, session->store, session->engine);
-        error = monitor_start(&session->monitor, &session->task, session->spec->cleans_up,
-                              !session->quiet && !session->json && isatty(STDERR_FILENO), why);
-    }
-    return session_check(session, error);
+    return start_task(session, !session->quiet && !session->json);
+}
+
+bool session_start(struct session *session)
+{
+    priority_lower(&session->process_settings);
+    return start_task(session, false);
 }
 
 bool session_open_backup(struct session *session, const char *name, struct manifest *manifest)
@@ -174,7 +187,7 @@ int session_end(struct session *session)
 {
     monitor_stop(&session->monitor);
     control_stop(session->control);
-    if (session->task.store)
+    if (session->task.engine)
         task_destroy(&session->task);
     if (session->engine)
         engine_destroy(session->engine);

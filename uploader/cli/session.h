@@ -20,6 +20,7 @@ struct command_spec {
     bool takes_command;   /* after "--" */
     bool moves_data;      /* so it has an engine, and a progress bar */
     bool cleans_up;       /* so a signal fails its task instead of ending the process */
+    bool has_no_store;
 };
 
 /* All zeros at the start. */
@@ -52,6 +53,9 @@ bool session_parse(struct session *session, const struct command_spec *spec, voi
 /* Finds usage errors in the address, and does no I/O. */
 bool session_check_store(struct session *session, const char *address);
 bool session_open(struct session *session, const char *address, enum store_opening opening);
+
+/* What session_open does for a command that has no store: starts the engine and the task. */
+bool session_start(struct session *session);
 
 /* Opens the store that the first operand names, and loads a backup: the newest, for a NULL name. */
 bool session_open_backup(struct session *session, const char *name, struct manifest *manifest);

@@ -46,7 +46,7 @@ int pack_command(struct task *task, struct packer *packer, char *const *command,
     if (pipe2(ends, O_CLOEXEC) != 0)
         return failure_set(why, -errno, "cannot make a pipe: %m");
     pid_t pid = 0;
-    int error = command_start(command, ends[1], &pid, why);
+    int error = command_start(command, ends[1], codes, &pid, why);
     close_fd(&ends[1]);
     if (!error)
         task_fail(task, pack_descriptor(task, packer, ends[0], command[0], why), why);

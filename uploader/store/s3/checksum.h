@@ -1,15 +1,11 @@
 /* The checksums that S3 verifies, in the form that its headers take. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct checksum {
     char text[28]; /* base64 */
 };
-
-/* Whether this processor has the CRC32C instruction that checksum_crc32c needs. */
-bool checksum_has_crc32c(void);
 
 struct checksum checksum_crc32c(const void *data, size_t size);
 

@@ -1,6 +1,7 @@
 /* Multipart uploads. The server checks every part: by CRC32C, which is cheap, or else by MD5. */
 #include <errno.h>
 
+#include "base/crc32c.h"
 #include "base/text.h"
 #include "store/s3/operations.h"
 
@@ -45,7 +46,7 @@ int s3_begin(struct store_upload *base, struct failure *reason)
 {
     struct s3_client *client = s3_client_of(base->store);
     struct s3_upload *upload = upload_of(base);
-    upload->with_crc32c = checksum_has_crc32c() && !client->refuses_crc32c;
+    upload->with_crc32c = crc32c_is_fast() && !client->refuses_crc32c;
     int error = token_make(&upload->token);
     if (!error)
         error = create(client, upload, reason);

@@ -7,8 +7,6 @@
 /* The check value of the CRC catalogues, and the vectors of RFC 3720. */
 TEST(test_crc32c_matches_published_values)
 {
-    if (!checksum_has_crc32c())
-        skip();
     assert_string_equal(checksum_crc32c("", 0).text, "AAAAAA==");
     assert_string_equal(checksum_crc32c("123456789", 9).text, "4waSgw==");
     char block[33] = {0};

@@ -1,0 +1,61 @@
+"""docs/postgres.md, as it is printed."""
+
+import json
+import re
+
+from support.commands import run
+from support.manual import DOCS, shell_blocks, with_examples_replaced
+from support.needs import require_fuse, require_root
+
+MANUAL = (DOCS / "postgres.md").read_text()
+PUSH, PULL, WRAP, UNPACK = shell_blocks(MANUAL)
+
+
+def run_block(block, backups, cluster, copy):
+    scratch = backups.store.parent
+    places = {"/run/postgresql": cluster.home, "/dat": cluster.data, "/backup": scratch,
+              "/fast": cluster.home / "fast", "/restore": copy.data}
+    path = f"{backups.program.parent}:{cluster.environment['PATH']}"
+    return run("sh", "-ec", with_examples_replaced(block, places), cwd=scratch,
+               env={"PATH": path, "QUIETFS_CONFIG": "/dev/null"})
+
+
+def test_backup_and_restore(cluster, backups, new_cluster):
+    cluster.add_tablespace("fast", cluster.home / "fast")
+    copy = new_cluster()
+    run_block(PUSH + PULL, backups, cluster, copy)
+    with copy.running():
+        assert copy.query("select count(*) from in_fast") == "9000"
+
+
+def test_tar_on_the_mirror_under_load_restores(cluster, backups, new_cluster):
+    require_root()
+    require_fuse()
+    copy = new_cluster()
+    with cluster.under_load():
+        before = cluster.transactions()
+        run_block(WRAP + UNPACK, backups, cluster, copy)
+    with copy.running():
+        copy.assert_sound()
+        assert copy.transactions() >= before
+
+
+def test_least_role_will_do_and_the_details_are_those_listed(cluster, backups):
+    create, grant = re.search(r"```sql\n(.*?)```", MANUAL, flags=re.S)[1].splitlines()
+    if int(cluster.query("show server_version_num")) < 150000:
+        functions = ", ".join(re.findall(r"`(pg_\w+_backup\(.*?\))`", MANUAL))
+        grant = grant.replace("pg_backup_start, pg_backup_stop", functions)
+    cluster.query(create)
+    conninfo = f"{cluster.conninfo} user=backup"
+    assert "GRANT EXECUTE ON FUNCTION" in backups.push(cluster, conninfo=conninfo, status=1).stderr
+    cluster.query(grant)
+    details = json.loads(backups.push(cluster, "--json", conninfo=conninfo).stdout)["details"]
+    assert details["pages_verified"]
+    assert [key for key in details if f"`{key}`" not in MANUAL] == []
+    backups.assert_restores()
+
+
+def test_manual_has_every_option_of_the_wrapper(backups):
+    options = re.findall(r"^  (--[\w-]+)", backups.run("postgres", "--help").stdout, re.M)
+    assert "--output" in options
+    assert [option for option in options if f"`{option}" not in MANUAL] == ["--json"]

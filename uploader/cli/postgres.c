@@ -1,0 +1,102 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "archive/command.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/postgres_push.h"
+#include "postgres/details.h"
+#include "postgres/supplement.h"
+
+struct options {
+    const char *output;
+    const char *data;
+    enum checkpoint_pace checkpoint;
+    struct exit_codes exit_codes;
+};
+
+static const struct option_spec option_specs[] = {
+    {"output", OPTION_TEXT, offsetof(struct options, output), "DIR",
+     "where the label, the map, the WAL and pg_control go"},
+    {"ok-exit", OPTION_CUSTOM, offsetof(struct options, exit_codes), "CODES",
+     "the command's other exit codes that mean success", .parse = parse_exit_codes},
+    {"pgdata", OPTION_TEXT, offsetof(struct options, data), "DIR",
+     "the data directory (default: where the server says it is)"},
+    CHECKPOINT_OPTION(offsetof(struct options, checkpoint)),
+    {0},
+};
+
+static const struct command_spec spec = {
+    .usage = "Usage: quietfs-s3 postgres [OPTION...] CONNINFO --output DIR -- COMMAND [ARG...]\n\n"
+             "Holds a PostgreSQL backup open while COMMAND copies the cluster, and then writes to\n"
+             "DIR what makes that copy consistent. To restore, lay DIR over the copy.\n",
+    .options = option_specs,
+    .min_operands = 2,
+    .max_operands = 2,
+    .operands = "CONNINFO --output DIR -- COMMAND",
+    .takes_command = true,
+    .moves_data = true,
+    .cleans_up = true,
+    .has_no_store = true,
+};
+
+static int open_cluster(struct session *session, const struct options *options,
+                        struct server *server, struct supplement *supplement)
+{
+    int error = server_connect(server, session->arguments.operands[0], &session->why);
+    if (error)
+        return error;
+    const char *data = options->data ? options->data : server->data_directory;
+    if (!*data)
+        return failure_set(&session->why, -EACCES,
+                           "the role may not ask where the data directory is; give --pgdata, or "
+                           "GRANT pg_read_all_settings");
+    return supplement_open(supplement, server, data, options->output,
+                           session->engine_settings.strict, &session->why);
+}
+
+static int back_up(struct session *session, const struct options *options, struct server *server,
+                   struct supplement *supplement)
+{
+    char *const *command = session->arguments.command;
+    struct task *task = &session->task;
+    struct failure *why = &session->why;
+    pid_t pid = 0;
+    int error = server_start_backup(server, task, options->checkpoint, why);
+    if (!error)
+        error = command_start(command, STDOUT_FILENO, &options->exit_codes, &pid, why);
+    if (!error)
+        error = command_await(task, command[0], pid, &options->exit_codes, why);
+    return error ? error : supplement_write(supplement, task, server, why);
+}
+
+static void run(struct session *session, struct options *options)
+{
+    if (!session->arguments.command || !options->output || !*options->output) {
+        session_usage_error(session, "postgres needs %s; see quietfs-s3 postgres --help",
+                            spec.operands);
+        return;
+    }
+    options->exit_codes.accepted[0] = true;
+    struct server server = {0};
+    struct supplement supplement = {.directory = -1};
+    bool is_done = session_check(session, open_cluster(session, options, &server, &supplement)) &&
+                   session_start(session) &&
+                   session_check(session, back_up(session, options, &server, &supplement));
+    if (is_done)
+        session_report(session, details_describe(&server, supplement.system_identifier, NULL),
+                       supplement.bytes, "wrote the label and the WAL from %s to %s into %s: %s",
+                       lsn_format(server.start).text, lsn_format(server.stop).text, options->output,
+                       format_size(supplement.bytes).text);
+    server_close(&server);
+    supplement_close(&supplement, is_done);
+}
+
+int command_postgres(int argc, char **argv)
+{
+    struct session session = {0};
+    struct options options = {0};
+    if (session_parse(&session, &spec, &options, argc, argv))
+        run(&session, &options);
+    return session_end(&session);
+}

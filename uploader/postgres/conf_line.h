@@ -1,0 +1,15 @@
+/* One line of postgresql.conf, or an include directive of pg_hba.conf or pg_ident.conf. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "archive/format/bytes.h"
+
+struct conf_line {
+    char name[64]; /* in lower case */
+    char value[PATH_MAX];
+};
+
+/* False for a comment, and for anything else that is not one name and one value that fit. */
+bool conf_line_parse(struct slice text, struct conf_line *line);

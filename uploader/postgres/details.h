@@ -1,0 +1,16 @@
+/* What a backup's manifest says of the cluster. docs/postgres.md lists the keys. */
+#pragma once
+
+#include <jansson.h>
+
+#include "postgres/server.h"
+#include "postgres/tablespaces.h"
+
+#define POSTGRES_METHOD "postgres"
+
+/* Of a backup that has stopped. `tablespaces` may be NULL. NULL if memory ran out. */
+json_t *details_describe(const struct server *server, uint64_t system_identifier,
+                         const struct tablespaces *tablespaces);
+
+/* Fills in all but the sources. Returns 0, -EBADMSG or -ENOMEM. */
+int details_tablespaces(const json_t *details, struct tablespaces *tablespaces);

@@ -1,0 +1,64 @@
+/* The server's side of an online backup. It all lives in one connection: if that ends, the server
+ * gives the backup up and frees its WAL. For one thread. */
+#pragma once
+
+#include <limits.h>
+
+#include "postgres/connection.h"
+#include "postgres/label.h"
+#include "source/source.h"
+
+enum checkpoint_pace {
+    CHECKPOINT_FAST,
+    CHECKPOINT_SPREAD,
+};
+
+/* All zeros at the start. */
+struct server {
+    struct connection *connection;
+
+    /* Known once it is connected. */
+    int major_version;
+    bool is_standby;
+    bool has_checksums;
+    bool limits_slots; /* by max_slot_wal_keep_size */
+    uint32_t page_size;
+    uint32_t pages_per_segment;
+    uint32_t wal_page_size;
+    uint32_t wal_segment_size;
+    char slot[48];
+
+    /* As the server sees them; "" if the role may not read them. */
+    char data_directory[PATH_MAX];
+    char config_file[PATH_MAX];
+    char hba_file[PATH_MAX];
+    char ident_file[PATH_MAX];
+
+    /* Known once the backup has started. */
+    uint64_t start;
+
+    /* Known once it has stopped. */
+    uint64_t stop;
+    struct label label;
+    struct bytes label_text;
+    struct bytes map_text;
+};
+
+/* Connects, and has the server keep its WAL from now on. Starts no thread. */
+int server_connect(struct server *server, const char *conninfo, struct failure *why);
+void server_close(struct server *server);
+
+/* Fails unless `data` is this very server's data directory: not its standby's, nor a copy. */
+int server_check_directory(const struct server *server, const struct source *data,
+                           struct failure *why);
+
+/* Waits for a checkpoint. Only what is read after that belongs in the backup. From then on, a lost
+ * connection fails `task` at once. */
+int server_start_backup(struct server *server, struct task *task, enum checkpoint_pace pace,
+                        struct failure *why);
+
+/* Every read of the data must have ended. The WAL stays until server_close. */
+int server_stop_backup(struct server *server, struct task *task, struct failure *why);
+
+/* What to do about WAL or a connection that went missing. */
+const char *server_advice(const struct server *server);
