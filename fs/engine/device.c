@@ -95,8 +95,9 @@ static bool is_local(const struct device *device)
 
 static void learn(const struct devices *devices, struct device *device, int fd)
 {
-    struct statfs fs;
+    struct statfs fs = {0};
     device->fs_type = !device->is_raw && fstatfs(fd, &fs) == 0 ? (long)fs.f_type : 0;
+    device->block = fs.f_bsize;
     bool ext4 = device->fs_type == EXT4_SUPER_MAGIC;
     snprintf(device->stack, sizeof(device->stack), SYS "/dev/block/%u:%u", major(device->number),
              minor(device->number));

@@ -15,6 +15,7 @@ struct device {
     uint64_t number;
     bool is_raw;        /* the block device itself, not a file system on it */
     uint32_t sector;    /* the least that it reads directly; 0 if unknown */
+    uint64_t block;     /* the file system's */
     long fs_type;       /* statfs's magic number */
     bool is_local;      /* on a block device, and caches a file's data only in that file's pages */
     bool journals_data; /* ext4 with data=journal */

@@ -45,6 +45,8 @@ static enum way way_when_direct(const struct engine_file *file, const struct sta
     long type = file->device->fs_type;
     if (file->device->is_raw)
         return WAY_DIRECT;
+    if (type == BTRFS_SUPER_MAGIC && file->device->block > BLOCK)
+        return WAY_DROPPING; /* it caches unless the buffer too is aligned to its block */
     if (type == BTRFS_SUPER_MAGIC)
         return attributes->stx_attributes & STATX_ATTR_VERITY ? WAY_DROPPING : WAY_DIRECT_IF_PLAIN;
     if (attributes->stx_mask & ASK_DIRECT_ALIGNMENT)
@@ -157,6 +159,11 @@ void engine_file_close(struct engine_file *file)
 uint64_t engine_file_zeroed(const struct engine_file *file)
 {
     return atomic_load(&file->zeroed);
+}
+
+bool engine_file_only_salvages(const struct engine_file *file)
+{
+    return file->engine->settings.on_error == ON_ERROR_FAIL;
 }
 
 uint32_t engine_file_alignment(const struct engine_file *file)

@@ -1,6 +1,7 @@
 /* An open file, and the way of reading it that spares the page cache. Thread-safe. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "engine/engine.h"
@@ -21,6 +22,9 @@ void engine_file_close(struct engine_file *file);
 
 /* The bytes of bad sectors that its transfers have given as zeros. */
 uint64_t engine_file_zeroed(const struct engine_file *file);
+
+/* Whether those count as errors all the same, since on_error is `fail`. */
+bool engine_file_only_salvages(const struct engine_file *file);
 
 /* What the offset and length of a transfer must be multiples of: a power of two, 512 or more. */
 uint32_t engine_file_alignment(const struct engine_file *file);

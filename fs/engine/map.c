@@ -13,9 +13,6 @@
 #include "base/units.h"
 #include "engine/map_text.h"
 
-/* A drive with more is dead or gone, and would yield nothing but zeros, a sector at a time. */
-#define BAD_BYTES_MAX (256 * MIB)
-
 #define BLANK_MAX (8 * MIB) /* holds the lines of STRETCHES_MAX */
 
 enum {

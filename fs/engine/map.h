@@ -4,8 +4,12 @@
 
 #include <stdbool.h>
 
+#include "base/arith.h"
 #include "engine/settings.h"
 #include "engine/stretches.h"
+
+/* A drive with more is dead or gone, and would yield nothing but zeros, a sector at a time. */
+#define BAD_BYTES_MAX (256 * MIB)
 
 struct map;
 

@@ -103,10 +103,18 @@ static void count_zeros(struct transfer *transfer, const struct stretches *lost)
         transfer->zeroed += end - min_u64(start, end);
     }
     file_count(file, COUNT_ZEROED, transfer->zeroed);
-    if (transfer->zeroed && atomic_fetch_add(&file->zeroed, transfer->zeroed) == 0)
+    bool is_first = transfer->zeroed && atomic_fetch_add(&file->zeroed, transfer->zeroed) == 0;
+    if (is_first && !engine_file_only_salvages(file))
         message_warning("cannot read %s at byte %" PRIu64
                         ": zeros stand for its bad sectors, which %s lists",
                         file->name, lost->items[0].start, file->engine->settings.map);
+}
+
+static bool may_go_on(struct engine *engine)
+{
+    if (engine->settings.on_error == ON_ERROR_ZERO)
+        return map_is_sound(engine->map);
+    return engine->settings.salvages && engine_zeroed(engine) < BAD_BYTES_MAX;
 }
 
 static ssize_t read_around_damage(struct transfer *transfer)
@@ -118,7 +126,7 @@ static ssize_t read_around_damage(struct transfer *transfer)
         .file = file,
         .key = key_of(file),
         .end = round_up(transfer_wanted_end(transfer), file->sector),
-        .goes_on = file->engine->settings.on_error == ON_ERROR_ZERO && map_is_sound(map),
+        .goes_on = may_go_on(file->engine),
     };
     uint64_t start = transfer_wanted_start(transfer);
     int error = engine_size_of(file->fd, &rescue.size);

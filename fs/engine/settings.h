@@ -58,6 +58,7 @@ struct engine_settings {
     enum tuning_mode tuning;
     enum on_error on_error;
     bool strict;
+    bool salvages; /* no option: zeros for bad sectors, to a caller that reports them as errors */
     const char *map;
     struct map_place map_place;
 };

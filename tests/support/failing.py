@@ -37,12 +37,12 @@ class FailingDrive:
         lines = [f"{offset} {offset + sectors * self.sector_size}\n" for offset in offsets]
         self._replace_bad(self._bad.read_text() + "".join(lines))
 
-    def fail_in_file(self, path, *offsets):
+    def fail_in_file(self, path, *offsets, sectors=1):
         """The same for offsets in a file of random bytes on it, which it drops from the cache."""
         with opened(path, os.O_RDONLY | os.O_NOATIME) as fd:
-            sectors = [os.pread(fd, self.sector_size, offset) for offset in offsets]
+            contents = [os.pread(fd, self.sector_size, offset) for offset in offsets]
         evict(path)
-        self.fail(*(find_in_image(self.image, sector) for sector in sectors))
+        self.fail(*(find_in_image(self.image, content) for content in contents), sectors=sectors)
 
     def mend(self):
         self._replace_bad("")
@@ -76,6 +76,8 @@ def failing_drive(image, sector_size=512):
         drive = FailingDrive(image, sector_size, directory)
         with _served(drive, directory / "file") as file, loop_device(file, sector_size) as device:
             run("losetup", "--direct-io=on", device)  # or some kernels pad a failed read with zeros
+            if Path("/run/udev/control").exists():
+                run("udevadm", "settle", status=None)  # its probing would count among the hits
             drive.device = Path(device)
             yield drive
 

@@ -111,6 +111,7 @@ static bool open_input(struct session *session, const struct push_options *optio
     if (input->kind == BACKUP_STREAM && options->parent.incremental)
         return session_usage_error(session,
                                    "an incremental is of a directory or a file, not of a pipe");
+    session->engine_settings.salvages = options->keep_going;
     const char *address = session->arguments.operands[session->arguments.count - 1];
     if ((input->source &&
          map_place_check(&session->engine_settings, source_root(input->source), &session->why)) ||

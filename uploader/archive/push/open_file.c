@@ -84,8 +84,12 @@ void open_file_count_read(struct open_file *file, size_t size, const struct tran
         file->error = (int)read->result;
     else if ((size_t)read->result < size)
         file->changed = true;
-    if (read->result >= 0 && read->zeroed > 0)
-        file->has_zeros = true;
+    if (read->result >= 0 && read->zeroed > 0) {
+        if (engine_file_only_salvages(file->reader))
+            file->error = -EIO;
+        else
+            file->has_zeros = true;
+    }
     if (atomic_fetch_sub(&file->unread, size) != size)
         return;
     if (file->device ? sectors_written(file->device) != file->written_before
