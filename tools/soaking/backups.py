@@ -2,12 +2,15 @@
 
 import itertools
 import json
+import os
 import shutil
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from benchmark.model import MIB
+from benchmark.model import MIB, Failed
 from benchmark.processes import Command
 
 from . import limits, processes, restores, server, tar
@@ -16,9 +19,8 @@ from .limits import Limits
 from .restores import Backup
 from .world import World
 
-KEPT = (0, 3, 4)
-FAILED = 1
-KEEP = 3
+FAILED, INCOMPLETE, CHANGED = 1, 3, 4
+KEPT = (0, INCOMPLETE, CHANGED)
 LEAST_BUDGET = 24 * MIB
 # A command shows no progress, and has much to do, so it gets this many times the patience.
 LONGER = 5
@@ -36,9 +38,10 @@ class Outcome:
 
 
 class Backups:
-    def __init__(self, world: World, actor: Actor) -> None:
+    def __init__(self, world: World, actor: Actor, pruner: Actor) -> None:
         self.world, self.actor, self.rng = world, actor, actor.rng
-        self.output = world.scratch / "output"
+        self.pruner = pruner
+        self.output = world.scratch / f"{actor.name}.output"
         self.pushed: dict[str, Backup] = {}  # all that may exist
         self.promised: list[str] = []  # the newest that must
         self.complete: list[str] = []  # those of the last listing that have no unreadable file
@@ -84,6 +87,25 @@ class Backups:
             return None
         return list(json.loads(self.output.read_bytes()))
 
+    @contextmanager
+    def maybe_pruning(self) -> Iterator[None]:
+        """A prune beside a push must spare its objects, and its parent."""
+        if self.rng.random() < 0.6 or not self.complete or self.world.board.ending:
+            yield
+            return
+        self.promised = self.complete[-1:]
+        self.pruner.rng.seed(self.rng.random())
+
+        def prune() -> None:
+            self.pruner.rest(self.pruner.rng.uniform(0, 2))
+            Backups(self.world, self.pruner, self.pruner).prune(keep=2)
+
+        pid = processes.fork(prune)
+        yield
+        processes.wait_until(self.actor, lambda: not processes.members(pid), float("inf"))
+        if os.waitpid(pid, 0)[1]:
+            raise Failed("the prune beside a push broke down")
+
     def push(self, name: str) -> None:
         ledger = self.world.ledger
         chances = {"--keep-going": 0.7, "--part-size=5M": 0.5, "--object-size=12M": 0.5}
@@ -91,12 +113,14 @@ class Backups:
         if self.world.board.ending:
             options = ["--keep-going"]
         oldest = ledger.done.copy()
-        outcome = self.run("push", "--json", "--name", name, *options, str(self.world.source),
-                           server.STORE)
+        with self.maybe_pruning():
+            outcome = self.run("push", "--json", "--name", name, *options, str(self.world.source),
+                               server.STORE)
         if outcome.is_done or outcome.was_killed:
             self.pushed[name] = Backup(name, oldest, ledger.begun.copy())
         if outcome.is_done:
-            self.promised.append(name)
+            if outcome.status != INCOMPLETE:
+                self.promised.append(name)
             self.actor.count(Count.PUSHES)
             self.actor.count(Count.INCREMENTALS,
                              bool(json.loads(self.output.read_bytes()).get("parent")))
@@ -135,9 +159,9 @@ class Backups:
         if self.run("verify", "--name", backup.name, server.STORE).is_done:
             self.actor.count(Count.VERIFIES)
 
-    def prune(self) -> None:
-        self.promised = self.complete[-KEEP:]
-        if self.run("prune", f"--keep={KEEP}", server.STORE).is_done:
+    def prune(self, keep: int) -> None:
+        self.promised = self.complete[-keep:]
+        if self.run("prune", f"--keep={keep}", server.STORE).is_done:
             self.actor.count(Count.PRUNES)
 
     def work(self) -> None:
@@ -150,6 +174,6 @@ class Backups:
             if backups := self.survey():
                 self.restore(backups[-1])
                 if not board.ending:
-                    self.prune()
+                    self.prune(keep=3)
             if not board.ending and (backups := self.survey()):
                 self.rng.choice((self.restore, self.verify))(self.rng.choice(backups))

@@ -13,6 +13,8 @@ from .tree import File, Kind
 from .visit import Leave, Visit
 from .world import World
 
+NICEST = 19
+
 
 def read_file(visit: Visit, file: File, pattern: Pattern) -> None:
     visit.actor.doing = f"{pattern.read.__name__} on {visit.mountpoint.path.name}"
@@ -49,8 +51,14 @@ def walk_directory(visit: Visit) -> None:
         read_file(visit, file, SEQUENTIAL)
 
 
+def give_way() -> None:
+    """Or so many readers would starve the writer and the backups."""
+    if os.nice(10) == NICEST:
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+
+
 def read(world: World, actor: Actor, is_on_steady: Flag) -> None:
-    os.nice(5)  # or so many would starve the writer and the backups
+    give_way()
     jobs = {read_any_file: 90, walk_directory: 5, tar.of_mount: 4.5, tar.under_run: 0.5}
     while actor.rest(actor.rng.uniform(0, 0.3)):
         mountpoint = actor.rng.choice((world.steady, world.battered))

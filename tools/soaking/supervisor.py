@@ -57,7 +57,9 @@ class Supervisor:
             Job(self.board.actor(f"reader {number}"),
                 functools.partial(readers.read, world, is_on_steady=flag), flag)
             for number, flag in enumerate(visitors)]
-        self.backups = Job(self.board.actor("backups"), lambda actor: Backups(world, actor).work())
+        pruner = self.board.actor("pruner")
+        self.backups = Job(self.board.actor("backups"),
+                           lambda actor: Backups(world, actor, pruner).work())
         others: dict[str, Callable[[Actor], None]] = {
             "steady mirror": lambda actor: growth.watch(world, actor, visitors, self.usages),
             "battered mirror": lambda actor: mirrors.batter(world, actor),

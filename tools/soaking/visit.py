@@ -27,7 +27,7 @@ class Visit:
     def __init__(self, world: World, actor: Actor, mountpoint: Mountpoint) -> None:
         self.world, self.actor, self.mountpoint = world, actor, mountpoint
         self._mount_mark = mountpoint.trouble.mark()
-        self._device_mark = world.device_trouble.mark()
+        self._device_mark = world.remembered_damage.mark()
         self.windows_for_all = bool(mountpoint.windows_for_all)
         self._lacks_descriptors = bool(mountpoint.lacks_descriptors)
 
@@ -50,7 +50,7 @@ class Visit:
         if self.is_disturbed or (self._lacks_descriptors and number in LIMIT_ERRORS):
             return True
         if file.volume == FRAIL_VOLUME:
-            return number in READ_ERRORS and self.world.device_trouble.since(self._device_mark)
+            return number in READ_ERRORS and self.world.remembered_damage.since(self._device_mark)
         if file.kind is Kind.REPLACED:
             return number in (errno.ENOENT, errno.ESTALE)
         return file.kind is Kind.RESIZED and (

@@ -17,6 +17,8 @@ LIVE_SIZE = 320 * MIB  # sparse; XFS refuses less than 300 MiB
 FRAIL_SIZE = 24 * MIB
 # No failure reaches the metadata: ext4 itself would list an unreadable directory as empty.
 FRAIL_METADATA = MIB
+# A daemon tries a bad sector again after a minute, and a busy one may be late to note it.
+DAMAGE_SECONDS = 75
 MKFS = {
     "ext4": ["mkfs.ext4", "-q", "-b4096", "-m0", "-Enodiscard,lazy_journal_init=1"],
     "xfs": ["mkfs.xfs", "-q", "-K"],
@@ -55,6 +57,7 @@ def fail_device(world: World, actor: Actor) -> None:
                           check=True, capture_output=True, text=True).stdout.strip()
     with open(name, "rb", buffering=0) as device:
         while actor.rest(world.interval(actor.rng, 15)):
+            world.remembered_damage.begin()
             world.device_trouble.begin()
             limit_device(device.fileno(), actor.rng.randrange(FRAIL_METADATA, 10 * MIB, 4 * KIB))
             actor.count(Count.DEVICE_FAILURES)
@@ -63,6 +66,9 @@ def fail_device(world: World, actor: Actor) -> None:
             # A read that was sent to the failing device may still be on its way to its reader.
             actor.rest(1)
             world.device_trouble.end()
+            if actor.rng.random() < 0.1 and actor.rest(DAMAGE_SECONDS):
+                world.remembered_damage.end()
+                actor.rest(world.interval(actor.rng, 30))
 
 
 def fill_volumes(world: World, actor: Actor) -> None:

@@ -48,6 +48,7 @@ class World:
         self.steady = Mountpoint(scratch / "steady")  # one daemon for the whole run
         self.battered = Mountpoint(scratch / "battered")
         self.device_trouble = Trouble()
+        self.remembered_damage = Trouble()  # outlasts the device's own
         self.server_outage = Trouble()
 
     def interval(self, rng: random.Random, usual: float) -> float:
