@@ -43,15 +43,26 @@ def stat_fields(task: Path) -> list[str]:
     return (task / "stat").read_text().rpartition(")")[2].split()
 
 
-def members(group: int) -> list[int]:
-    """The processes of a group that have a thread which has not ended."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            fields = stat_fields(process)
-            if int(fields[2]) == group and (fields[0] not in "ZX" or int(fields[17]) > 1):
-                found.append(int(process.name))
+def groups() -> dict[int, int]:
+    """The group of each process."""
+    found = {}
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with suppress(ProcessLookupError):
+            found[pid] = os.getpgid(pid)
     return found
+
+
+def lives(pid: int) -> bool:
+    """Whether it has a thread that has not ended."""
+    try:
+        fields = stat_fields(Path(f"/proc/{pid}"))
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return fields[0] not in "ZX" or int(fields[17]) > 1
+
+
+def members(group: int) -> list[int]:
+    return [pid for pid, its_group in groups().items() if its_group == group and lives(pid)]
 
 
 def whereabouts(group: int) -> str:
@@ -86,11 +97,7 @@ def expect_end(actor: Actor, group: int, patience: float, why: str) -> bool:
     if wait_until(actor, lambda: not members(group), patience):
         return True
     actor.report(Finding.HANG, f"still there {patience:g} s after {why}{whereabouts(group)}")
-    kill(actor, group, patience)
-    return False
-
-
-def kill(actor: Actor, group: int, patience: float) -> None:
     signal_group(group, signal.SIGKILL)
     if not wait_until(actor, lambda: not members(group), patience):
         actor.report(Finding.UNKILLABLE, f"{patience:g} s after SIGKILL{whereabouts(group)}")
+    return False

@@ -59,7 +59,7 @@ def give_way() -> None:
 
 def read(world: World, actor: Actor, is_on_steady: Flag) -> None:
     give_way()
-    jobs = {read_any_file: 90, walk_directory: 5, tar.of_mount: 4.5, tar.under_run: 0.5}
+    jobs = {read_any_file: 90, walk_directory: 5, tar.of_mount: 5, tar.under_run: 0.2}
     while actor.rest(actor.rng.uniform(0, 0.3)):
         mountpoint = actor.rng.choice((world.steady, world.battered))
         is_on_steady.set(mountpoint is world.steady)

@@ -112,7 +112,8 @@ class Supervisor:
             print(text, flush=True)
         self.shown = len(findings)
 
-    def supervise(self) -> None:
+    def supervise(self) -> bool:
+        """False if it stopped before every job was over."""
         began = time.monotonic()
         next_kill = began
         while any(job.pid for job in self.jobs):
@@ -123,16 +124,22 @@ class Supervisor:
             self.needs_server.set(bool(self.backups.pid))
             self.show_findings()
             if self.shown == self.settings.most_findings or self.is_interrupted:
-                break
+                return False
             if time.monotonic() > began + self.settings.seconds:
                 self.board.ending.set(True)
             if time.monotonic() > next_kill and not self.board.ending:
                 self.kill_a_reader()
                 next_kill = time.monotonic() + self.actor.rng.uniform(0, 1)
-        else:
-            for count in (Count.LIVE_BYTES, Count.BACKUP_BYTES):
-                if not self.board.total(count):
-                    self.actor.report(Finding.IDLE, f"0 for {count.name.lower()}")
+        return True
+
+    def check_ending(self) -> None:
+        for count in (Count.LIVE_BYTES, Count.BACKUP_BYTES):
+            if not self.board.total(count):
+                self.actor.report(Finding.IDLE, f"0 for {count.name.lower()}")
+        # The daemon of a `run` leaves its reader's group, and must have ended all the same.
+        ours = {os.getpgid(0), os.getpgid(os.getppid())}
+        for group in set(processes.groups().values()) - ours:
+            processes.expect_end(self.actor, group, self.settings.patience, "the soak's end")
 
     def run(self) -> None:
         for number in STOP_SIGNALS:
@@ -145,7 +152,8 @@ class Supervisor:
         self.world.server_outage.begin()
         for job in self.jobs:
             job.start()
-        self.supervise()
+        if self.supervise():
+            self.check_ending()
         self.board.ending.set(True)
         for path, _ in stamps(self.world).items() - before.items():
             self.actor.report(Finding.TOUCHED, f"{path} has new times")
