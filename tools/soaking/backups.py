@@ -74,7 +74,7 @@ class Backups:
                 "Too many open files": limited.descriptors is not None,
                 "Input/output error": world.device_trouble.since(device_mark),
                 # Only a command's first request gives up early.
-                "cannot list": outage.since(server_mark),
+                "cannot open the store": outage.since(server_mark),
             }
             if any(applies and words in outcome.said for words, applies in causes.items()):
                 actor.count(Count.COMMANDS_FAILED)
@@ -108,7 +108,8 @@ class Backups:
 
     def push(self, name: str) -> None:
         ledger = self.world.ledger
-        chances = {"--keep-going": 0.7, "--part-size=5M": 0.5, "--object-size=12M": 0.5}
+        chances = {"--incremental": 0.7, "--keep-going": 0.7, "--part-size=5M": 0.5,
+                   "--object-size=12M": 0.5}
         options = [option for option, chance in chances.items() if self.rng.random() < chance]
         if self.world.board.ending:
             options = ["--keep-going"]
