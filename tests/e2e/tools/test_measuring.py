@@ -10,7 +10,7 @@ import pytest
 
 from support.cache import cached_bytes, evict
 from support.commands import run
-from support.needs import require_fuse
+from support.needs import require, require_fuse
 
 TOOLS = Path(__file__).parents[3] / "tools"
 
@@ -33,7 +33,47 @@ def test_bench_sees_what_tar_caches_and_keeps_earlier_results(quietfs, source, s
     assert os.listdir(source) == []
 
 
+def bench(quietfs_s3, source, workload, *arguments):
+    """One round at the smallest size. Returns the workload's part of the results."""
+    results = source.parent / "results.json"
+    run(TOOLS / "bench", workload, "--size=64M", "--rounds=1", "--bin", quietfs_s3.parent,
+        "--dir", source, "--json", results, *arguments, timeout=170)
+    stored = json.loads(results.read_text())[workload]
+    require(not stored["left_out"], f"tools/bench left out {stored['left_out']}")
+    return stored
+
+
+def test_bench_backs_up_only_its_own_cluster_and_draws_every_arm(quietfs_s3, source, scratch,
+                                                                 monkeypatch):
+    monkeypatch.setenv("PGSERVICE", "the-users-own")
+    arms = ["quietfs-s3 defaults", "plain tar", "pg_basebackup", "pgBackRest"]
+
+    samples = bench(quietfs_s3, source, "postgres", "--only", ",".join(arms),
+                    "--timelines", scratch)["samples"]
+
+    for arm in arms:
+        assert samples[arm][0]["Stored MiB"] > 20
+        assert samples[arm][0]["Queries/s during"] > 0
+    assert samples["plain tar"][0]["Times at the limit"] > 0
+    for chart in ("postgres-cached.svg", "postgres-p99.svg"):
+        assert set(arms) <= set(ElementTree.parse(scratch / chart).getroot().itertext())
+    assert os.listdir(source) == []
+
+
+def test_bench_changes_a_hundredth_of_the_pages_and_appends_rounds(quietfs_s3, source):
+    row = "random bytes: incremental"
+    earlier = {"samples": {row: [{"Seconds": 1.5}]}, "left_out": {}}
+    (source.parent / "results.json").write_text(json.dumps({"incremental": earlier}))
+
+    first, second = bench(quietfs_s3, source, "incremental", "--only", row,
+                          "--append")["samples"][row]
+
+    assert first == {"Seconds": 1.5}
+    assert second["Stored MiB"] == pytest.approx(0.64, rel=0.1)
+
+
 @pytest.mark.parametrize("script, argument", [
+    ("bench", "--append"), ("bench", "--timelines=/missing"),
     ("bench", "tra"), ("bench", "--size=1000"), ("bench", "--dir=/missing"), ("bench", "--report"),
     ("try", "/missing"), ("test", "lnit"),
 ])
