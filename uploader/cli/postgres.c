@@ -83,6 +83,10 @@ static void run(struct session *session, struct options *options)
     bool is_done = session_check(session, open_cluster(session, options, &server, &supplement)) &&
                    session_start(session) &&
                    session_check(session, back_up(session, options, &server, &supplement));
+    if (is_done && server.map_text.size > 0 && !session->quiet)
+        message_notice("the cluster has tablespaces, which the command must have copied too: "
+                       "%s/tablespace_map lists them",
+                       options->output);
     if (is_done)
         session_report(session, details_describe(&server, supplement.system_identifier, NULL),
                        supplement.bytes, "wrote the label and the WAL from %s to %s into %s: %s",

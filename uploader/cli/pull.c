@@ -49,6 +49,10 @@ static void report(struct session *session, const struct backup_summary *summary
         snprintf(flaws, sizeof(flaws), " (%" PRIu64 " incomplete)", result->incomplete);
         session->exit_code = EXIT_UNREADABLE;
     }
+    bool is_cluster = text_equal(summary->method, POSTGRES_METHOD) && session->arguments.count == 2;
+    if (is_cluster && !session->quiet && !session->json)
+        message_notice("archiving is off in this copy; the last lines of postgresql.auto.conf see "
+                       "to that");
     json_t *facts = json_of_backup(summary);
     json_set_count(facts, "restored_entries", result->entries);
     json_set_count(facts, "restored_bytes", result->bytes);
