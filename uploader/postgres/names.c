@@ -19,9 +19,9 @@ static const char *const files_left_out[] = {
     "standby.signal", /* with these two, a restore would connect to the primary or the archive */
     "recovery.signal",
     LABEL_PATH,
-    LABEL_PATH ".old",
+    "backup_label.old",
     MAP_PATH,
-    MAP_PATH ".old",
+    "tablespace_map.old",
     BACKUP_MANIFEST_PATH,
     CONTROL_PATH,
     NULL,

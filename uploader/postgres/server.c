@@ -58,11 +58,13 @@ static uint32_t number_field(const struct server *server, int column)
 /* Any error would drop the slot, so no statement names what a version may lack. */
 static int prepare_session(struct server *server, struct failure *why)
 {
+    static const char timeouts_off[] =
+        "select set_config(name, '0', false) from pg_settings where name in ('lock_timeout', "
+        "'idle_session_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')";
     static const char *const statements[] = {
         "set statement_timeout = 0",
         "set search_path = pg_catalog, pg_temp",
-        "select set_config(name, '0', false) from pg_settings where name in ('lock_timeout', "
-        "'idle_session_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')",
+        timeouts_off,
         "set client_min_messages = warning",
         "set client_encoding = sql_ascii", /* paths are bytes */
     };

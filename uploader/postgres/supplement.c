@@ -10,7 +10,7 @@
 #include "store/directory/uncached.h"
 
 #define CONTROL_DIRECTORY "global"
-#define LABEL_DRAFT LABEL_PATH ".new"
+#define LABEL_DRAFT "backup_label.new"
 
 static int write_failure(const struct supplement *supplement, const char *path, int error,
                          struct failure *why)

@@ -38,11 +38,12 @@ def test_crashed_cluster_is_a_plain_tree(stopped, backups):
 
 def test_options_that_leave_data_out_are_refused(backups, source):
     conninfo = f"host={source}"
-    for option in [("--exclude", "x"), ("--one-file-system",), ("--keep-going",), ("-o", "on_error=zero")]:
-        refusal = backups.run("push", "--postgres", conninfo, *option, source, backups.store,
+    for option in ["--exclude=x", "--one-file-system", "--keep-going", "-oon_error=zero,map=m"]:
+        refusal = backups.run("push", "--postgres", conninfo, option, source, backups.store,
                               status=2)
         assert "--postgres does not go with" in refusal.stderr
     backups.run("push", "--postgres", conninfo, backups.store, "--", "true", status=2)
+    backups.run("push", "--postgres", conninfo, "--evidence", source, backups.store, status=2)
     backups.run("push", "--no-verify-checksums", source, backups.store, status=2)
     failure = backups.run("push", "--postgres", conninfo, source, backups.store, status=1).stderr
     assert "cannot connect to PostgreSQL" in failure and failure.count("\n") == 1
