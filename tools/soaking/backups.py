@@ -22,8 +22,6 @@ from .world import World
 FAILED, INCOMPLETE, CHANGED = 1, 3, 4
 KEPT = (0, INCOMPLETE, CHANGED)
 LEAST_BUDGET = 24 * MIB
-# A command shows no progress, and has much to do, so it gets this many times the patience.
-LONGER = 5
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,12 @@ class Backups:
         command: Command = ["quietfs-s3", verb, "--quiet", "-o", limited.options,
                             f"--stall-time={server.STALL_SECONDS}s", *arguments]
         outage = world.server_outage
-        processes.wait_until(actor, lambda: not outage.since(outage.mark()), float("inf"))
+        processes.wait_until(actor, lambda: not outage.is_on, float("inf"))
         server_mark, device_mark = outage.mark(), world.device_trouble.mark()
         with (self.output.open("wb") as output,
               limits.started(world, actor, command, limited, output) as program):
-            life = self.rng.expovariate(0.5) if is_doomed else LONGER * world.settings.patience
+            life = (self.rng.expovariate(0.5) if is_doomed
+                    else processes.LONGER * world.settings.patience)
             was_killed = not processes.wait_until(actor, program.has_ended, life)
             if not was_killed:
                 program.expect_exit((*KEPT, FAILED), "its work")

@@ -78,17 +78,20 @@ def watch(world: World, actor: Actor, visitors: list[shared.Flag], usages: Usage
     with mirrors.mounted(world, actor, steady, [], Limits(BUDGET)) as daemon:
         began = time.monotonic()
         for rest in range(1, rests + 1):
-            goes_on = actor.rest(began + settings.seconds * rest / rests - time.monotonic())
+            actor.rest(began + settings.seconds * rest / rests - time.monotonic())
             steady.is_resting.set(True)
             if processes.wait_until(actor, lambda: not any(visitors), settings.patience):
-                quiet = time.monotonic() + QUIET_SECONDS
-                processes.wait_until(actor, lambda: time.monotonic() > quiet, QUIET_SECONDS)
+                time.sleep(QUIET_SECONDS)
+                actor.beat()
                 usages.add(usage_of(daemon.process.pid, time.monotonic() - began))
-            if not goes_on or daemon.has_ended():
+            if daemon.has_ended() or (world.board.ending and rest > 1):
                 break
             steady.is_resting.set(rest == rests)
         steady.trouble.begin()
         mirrors.unmount(steady, kernel.MNT_DETACH)
         daemon.expect_exit((0,), "the unmount")
-    for text in growth(usages.all(), not settings.is_sanitized) if usages.all() else ():
+    if len(usages.all()) < 2:
+        actor.report(Finding.IDLE, "the daemon was not measured twice")
+        return
+    for text in growth(usages.all(), not settings.is_sanitized):
         actor.report(Finding.GROWTH, text)

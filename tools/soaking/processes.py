@@ -14,6 +14,9 @@ from benchmark.model import Failed
 
 from .board import Actor, Finding
 
+# So many times the patience goes to a process that is at work, but cannot show its progress.
+LONGER = 5
+
 
 def fork(function: Callable[[], int | None]) -> int:
     """Calls the function in a process that leads a group of its own, and returns its id."""
@@ -63,6 +66,14 @@ def lives(pid: int) -> bool:
 
 def members(group: int) -> list[int]:
     return [pid for pid, its_group in groups().items() if its_group == group and lives(pid)]
+
+
+def wants_cpu(group: int) -> bool:
+    for pid in members(group):
+        with suppress(OSError):
+            if any(stat_fields(task)[0] == "R" for task in Path(f"/proc/{pid}/task").iterdir()):
+                return True
+    return False
 
 
 def whereabouts(group: int) -> str:

@@ -26,7 +26,7 @@ def read_file(visit: Visit, file: File, pattern: Pattern) -> None:
 
 def read_any_file(visit: Visit) -> None:
     rng, files = visit.actor.rng, visit.world.tree.files
-    weights = [(10 if file.capacity > MIB else 1) * (1 if file.kind is Kind.STILL else 3)
+    weights = [(10 if file.capacity > MIB // 2 else 1) * (1 if file.kind is Kind.STILL else 3)
                for file in files]
     read_file(visit, rng.choices(files, weights)[0], rng.choice(PATTERNS))
 
@@ -62,6 +62,8 @@ def read(world: World, actor: Actor, is_on_steady: Flag) -> None:
     jobs = {read_any_file: 90, walk_directory: 5, tar.of_mount: 5, tar.under_run: 0.2}
     while actor.rest(actor.rng.uniform(0, 0.3)):
         mountpoint = actor.rng.choice((world.steady, world.battered))
+        if mountpoint.trouble.is_on and actor.rng.random() < 0.9:
+            continue
         is_on_steady.set(mountpoint is world.steady)
         with suppress(Leave):
             visit = Visit(world, actor, mountpoint)

@@ -69,7 +69,7 @@ class Proxy:
         """Faults come by the byte, within bodies, and by the message, which loses whole replies."""
         rng = self.actor.rng
         while data := await source.read(256 * KIB):
-            chance = len(data) / (60 * MIB) + (0.02 if data.startswith(b"HTTP/1.1 2") else 0)
+            chance = len(data) / (30 * MIB) + (0.02 if data.startswith(b"HTTP/1.1 2") else 0)
             if rng.random() < chance and not self.actor.board.ending:
                 cut = rng.choice((0, rng.randrange(len(data))))
                 sink.write(data[:cut])

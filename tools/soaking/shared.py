@@ -37,6 +37,10 @@ class Trouble:
     def end(self) -> None:
         self._changes[0] += self._changes[0] % 2
 
+    @property
+    def is_on(self) -> bool:
+        return self._changes[0] % 2 == 1
+
     def mark(self) -> int:
         return self._changes[0]
 

@@ -1,6 +1,7 @@
 """Starts every actor, kills readers, and watches for those that hang or will not die."""
 
 import functools
+import gc
 import os
 import signal
 import time
@@ -85,6 +86,11 @@ class Supervisor:
             if not self.board.ending:
                 job.start()
 
+    def hangs(self, job: Job) -> bool:
+        """On a crowded machine, a reader can wait long for a CPU."""
+        overdue = job.actor.silence() / self.settings.patience
+        return overdue > 1 and (overdue > processes.LONGER or not processes.wants_cpu(job.pid))
+
     def look_after(self, job: Job) -> None:
         if job.killed_at is not None:
             self.bury(job, job.killed_at)
@@ -95,8 +101,8 @@ class Supervisor:
             if status:
                 job.actor.report(Finding.CRASH, f"exit code {os.waitstatus_to_exitcode(status)}")
                 self.board.ending.set(True)
-        elif job.actor.silence() > self.settings.patience:
-            job.actor.report(Finding.HANG, f"no progress in {self.settings.patience:g} s"
+        elif self.hangs(job):
+            job.actor.report(Finding.HANG, f"no progress in {job.actor.silence():.0f} s"
                              f"{processes.whereabouts(job.pid)}")
             job.kill()
 
@@ -129,7 +135,7 @@ class Supervisor:
                 self.board.ending.set(True)
             if time.monotonic() > next_kill and not self.board.ending:
                 self.kill_a_reader()
-                next_kill = time.monotonic() + self.actor.rng.uniform(0, 1)
+                next_kill = time.monotonic() + self.actor.rng.uniform(0, 2)
         return True
 
     def check_ending(self) -> None:
@@ -150,6 +156,7 @@ class Supervisor:
         before = stamps(self.world)
         self.needs_server.set(True)
         self.world.server_outage.begin()
+        gc.freeze()  # or each child's first collection copies the whole heap
         for job in self.jobs:
             job.start()
         if self.supervise():

@@ -55,17 +55,17 @@ def sketch(rng: random.Random) -> Iterator[tuple[str, Kind, int]]:
         return rng.randrange(size // 2, size)
 
     # Larger than a window, so that pages are dropped behind its readers.
-    yield rng.choice(LIVE_VOLUMES), Kind.STILL, 20 * MIB + 1
+    yield rng.choice(LIVE_VOLUMES), Kind.STILL, 16 * MIB + 1
     for volume in LIVE_VOLUMES:
         sizes = {
-            Kind.STILL: [*ODD_SIZES, about(4 * MIB), *(about(64 * KIB) for _ in range(40))],
-            Kind.OVERWRITTEN: [about(8 * MIB), about(4 * MIB), about(64 * KIB), about(64 * KIB)],
-            Kind.SPARSE: [about(4 * MIB), about(MIB)],
-            Kind.RESIZED: [about(4 * MIB), about(2 * MIB), about(64 * KIB), about(64 * KIB)],
-            Kind.REPLACED: [about(2 * MIB), *(about(64 * KIB) for _ in range(11))],
+            Kind.STILL: [*ODD_SIZES, about(2 * MIB), *(about(64 * KIB) for _ in range(40))],
+            Kind.OVERWRITTEN: [about(4 * MIB), about(2 * MIB), about(64 * KIB), about(64 * KIB)],
+            Kind.SPARSE: [about(2 * MIB), about(MIB)],
+            Kind.RESIZED: [about(2 * MIB), about(MIB), about(64 * KIB), about(64 * KIB)],
+            Kind.REPLACED: [about(MIB), *(about(64 * KIB) for _ in range(11))],
         }
         yield from ((volume, kind, size) for kind in sizes for size in sizes[kind])
-    for size in [about(4 * MIB) for _ in range(3)] + [about(128 * KIB) for _ in range(20)]:
+    for size in [about(2 * MIB) for _ in range(3)] + [about(128 * KIB) for _ in range(20)]:
         yield FRAIL_VOLUME, Kind.STILL, size
 
 
