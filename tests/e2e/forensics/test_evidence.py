@@ -164,6 +164,7 @@ def test_block_device(capture, scratch):
 def test_files_that_change_or_vanish_are_in_the_record(quietfs_s3, scripted, source):
     data = write_random(source / "a", 20 * MIB)
     make_named(source, (b"gone", b"z"))
+    scripted.server.crc32c = "refused"  # which is slow in Python
     scripted.server.play(stall := s3_faults.Stall(), "UploadPart")
     with started(quietfs_s3, "push", "--evidence", "--json", "--part-size", "5M", "-o",
                  "memory=28M", source, scripted.url(), env=scripted.env(),
@@ -271,7 +272,7 @@ def cpu_ticks(pid):
     (("--evidence", "STORE", "--", "true"), "a directory, a file or a device"),
     (("--evidence", "-o", "io=buffered", "SOURCE", "STORE"), "implies strict"),
     (("--evidence", "--incremental", "SOURCE", "STORE"), "leave out --incremental"),
-    (("--evidence", "--postgres", "host=/nowhere", "SOURCE", "STORE"), "--postgres"),
+    (("--evidence", "--postgres", "host=/nowhere", "SOURCE", "STORE"), "files as they are"),
 ])
 def test_wrong_usage_stores_nothing(quietfs_s3, source, scratch, words, message):
     os.mkfifo(scratch / "fifo")

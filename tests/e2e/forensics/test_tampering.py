@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 
 import pytest
 
@@ -81,6 +82,12 @@ def test_digest_demands_evidence(taken, quietfs_s3, source):
     run(quietfs_s3, "push", source, taken.store)
     assert "has no evidence" in taken.verify("--digest", taken.digest, status=1).stderr
     taken.verify("--digest", taken.digest, "--name", "capture")
+
+
+def test_capture_of_the_first_release_keeps_its_digest(quietfs_s3):
+    store = Path(__file__).parents[2] / "fixtures/format-1-evidence"
+    digest = "d1b25403969c50da4e9d68f0d1b3366207adced0c9707e077f68521d8d527647"
+    assert run(quietfs_s3, "verify", "--digest", digest, store).stdout.startswith(digest)
 
 
 @pytest.mark.parametrize("digest", ["", "abc", "g" * 64, "0" * 65])
