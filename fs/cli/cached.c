@@ -78,6 +78,10 @@ static int count_directory(struct census *census, int fd)
 static int try_count(struct census *census, int directory, const char *name)
 {
     struct statx attributes;
+    if (source_is_device(census->source)) {
+        AUTO_CLOSE int device = source_open_single(census->source, &attributes);
+        return device < 0 ? device : count_file(census, device, attributes.stx_size);
+    }
     int error = source_stat(directory, name, &attributes);
     if (error)
         return error;

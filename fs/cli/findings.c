@@ -36,6 +36,12 @@ static int try_file(const struct finding *finding, void *context)
 static bool try_a_file(const struct subject *subject, struct file_probe *probe)
 {
     struct hunt hunt = {subject->source};
+    if (source_is_device(subject->source)) {
+        struct statx attributes;
+        *probe = hunt.probe;
+        AUTO_CLOSE int fd = source_open_single(subject->source, &attributes);
+        return fd >= 0 && probe_file(fd, source_path(subject->source), probe) == 0;
+    }
     struct listing_entry entry = {subject->name};
     struct finding named = {subject->name, source_root(subject->source), &entry};
     struct survey survey = {8, 1000, 1000000, try_file, &hunt};

@@ -79,7 +79,10 @@ static int look_at(struct job *job, const char *path, struct failure *why)
         return error;
     job->machine = machine_detect("/sys", "/proc");
     job->probe = probe_file_system(source_root(subject.source));
-    find_fs_type(job, source_path(subject.source));
+    if (source_is_device(subject.source))
+        snprintf(job->fs_type, sizeof(job->fs_type), "block device");
+    else
+        find_fs_type(job, source_path(subject.source));
     if (!job->config && !job->wal_g)
         job->check_count = findings_check(&subject, job->probe.stack, &job->settings, job->checks);
     subject_close(&subject);

@@ -1,12 +1,12 @@
-/* A file or a directory that a command only looks at, reached through a source so that looking
- * moves no access time. */
+/* A file, a directory or a block device that a command only looks at, reached through a source so
+ * that looking moves no access time. */
 #pragma once
 
 #include "source/source.h"
 
 struct subject {
-    struct source *source; /* the directory, or the one that holds the file */
-    char *name;            /* in that source; "" for the directory itself */
+    struct source *source; /* the directory or device, or the directory that holds the file */
+    char *name;            /* in that source; "" for the source itself */
 };
 
 /* Returns 0, or -errno and why, and then leaves nothing to close. */

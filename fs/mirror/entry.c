@@ -200,38 +200,43 @@ static struct asker describe_asker(const struct node *node, pid_t caller, const 
     };
 }
 
-static int tell_size(fuse_req_t request, struct node *node, const struct handle *via,
-                     struct stat *attributes)
+static int tell_size(struct mirror *mirror, struct node *node, pid_t caller,
+                     const struct handle *via, struct stat *attributes)
 {
-    struct mirror *mirror = mirror_of(request);
     uint64_t size = attributes->st_size;
-    struct asker asker = {.thread = caller_of(request)};
+    struct asker asker = {.thread = caller};
     node_lock(mirror->nodes, node);
-    if (dropper_is_caller(mirror->dropper, caller_of(request)))
+    if (dropper_is_caller(mirror->dropper, caller))
         size = node->size.latest;
     if (node->size.filled && size != node->size.latest)
-        asker = describe_asker(node, caller_of(request), via);
+        asker = describe_asker(node, caller, via);
     bool honest = size_tell(&node->size, &asker, &size);
     node_unlock(mirror->nodes, node);
     attributes->st_size = (off_t)size;
     return honest ? 0 : -ESTALE;
 }
 
+int entry_describe(struct mirror *mirror, struct node *node, pid_t caller, const struct handle *via,
+                   struct description *description)
+{
+    AUTO_PLACE struct place place;
+    int error = place_find(mirror, node, &place, &description->found);
+    if (!error)
+        error = translate(mirror, node, "", node->space, &description->found, &description->told);
+    if (!error && S_ISREG(node->identity.type))
+        error = tell_size(mirror, node, caller, via, &description->told);
+    bool settled = !error && source_is_settled(&description->found, clock_wall());
+    description->validity = settled ? mirror->validity : 0;
+    return error;
+}
+
 void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-    struct mirror *mirror = mirror_of(request);
-    struct node *node = node_of(request, id);
-    struct statx attributes;
-    struct stat translated;
-    AUTO_PLACE struct place place;
-    int error = place_find(mirror, node, &place, &attributes);
-    if (!error)
-        error = translate(mirror, node, "", node->space, &attributes, &translated);
-    if (!error && S_ISREG(node->identity.type))
-        error = tell_size(request, node, info ? handle_of(info) : NULL, &translated);
+    struct description description;
+    int error = entry_describe(mirror_of(request), node_of(request, id), caller_of(request),
+                               info ? handle_of(info) : NULL, &description);
     if (error)
         fuse_reply_err(request, -error);
     else
-        fuse_reply_attr(request, &translated,
-                        source_is_settled(&attributes, clock_wall()) ? mirror->validity : 0);
+        fuse_reply_attr(request, &description.told, description.validity);
 }

@@ -13,6 +13,7 @@ struct handle {
     struct stream *stream;   /* a file's; owns the descriptor */
     struct reading *reading; /* NULL unless it is audited */
     pid_t opener;
+    bool is_kernels_own; /* opened only to ask for its flags, as a rule */
     bool has_window;
     struct statx at_open;
     bool guessed; /* its first bytes were fetched before the open */

@@ -5,6 +5,8 @@
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
+#define LIBFUSE_HAS(major, minor) (FUSE_VERSION >= FUSE_MAKE_VERSION(major, minor))
+
 #include "mirror/mirror.h"
 #include "mirror/node.h"
 
@@ -50,10 +52,15 @@ static inline struct caller identify_caller(fuse_req_t request)
 }
 
 /* A node's id is its address. */
-static inline struct node *node_of(fuse_req_t request, fuse_ino_t id)
+static inline struct node *node_with_id(const struct mirror *mirror, fuse_ino_t id)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return id == FUSE_ROOT_ID ? mirror_of(request)->root : (struct node *)(uintptr_t)id;
+    return id == FUSE_ROOT_ID ? mirror->root : (struct node *)(uintptr_t)id;
+}
+
+static inline struct node *node_of(fuse_req_t request, fuse_ino_t id)
+{
+    return node_with_id(mirror_of(request), id);
 }
 
 static inline fuse_ino_t id_of(const struct node *node)
@@ -71,6 +78,17 @@ static inline struct handle *handle_of(const struct fuse_file_info *info)
 /* Looks `name` up in `parent`, which is open as `directory`, and counts that look-up. */
 int entry_find(fuse_req_t request, struct node *parent, int directory, const char *name,
                struct fuse_entry_param *entry);
+
+/* What the kernel is told of a node. */
+struct description {
+    struct statx found;
+    struct stat told;
+    double validity;
+};
+
+/* `via` is the open file that the kernel asks on behalf of, or NULL. Returns 0 or -errno. */
+int entry_describe(struct mirror *mirror, struct node *node, pid_t caller, const struct handle *via,
+                   struct description *description);
 
 /* Whether the directory is shown empty because of one_file_system. */
 bool entry_is_fenced(const struct mirror *mirror, const struct node *directory);

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/sysfile.h"
 #include "base/thread.h"
+#include "mirror/statx.h"
 
 /* Longer than a tool takes between two calls; a fraction of what a drive takes. */
 #define POLL_FOR (50 * MICROSECOND)
@@ -173,7 +174,8 @@ static void *serve(void *argument)
             summon(loop);
             pthread_mutex_unlock(&loop->lock);
         }
-        fuse_session_process_buf(session, &buffer);
+        if (!statx_try_answer(loop->mirror, buffer.mem))
+            fuse_session_process_buf(session, &buffer);
         if (!crowded && atomic_load(&loop->listeners) > 0)
             park(loop);
     }

@@ -16,6 +16,35 @@ enum {
     BACKGROUND_MAX = 512 /* fills and closes in flight; the kernel's 12 would throttle a few tars */
 };
 
+/* Asks for exactly these, as far as the kernel has them. libfuse 3.14 to 3.16 do not pass on the
+ * wish for parallel directory operations. */
+static void ask_for(struct fuse_conn_info *connection, unsigned wanted)
+{
+#if LIBFUSE_HAS(3, 17)
+    for (uint64_t feature = 1; feature; feature <<= 1) {
+        fuse_unset_feature_flag(connection, feature);
+        if (wanted & feature)
+            fuse_set_feature_flag(connection, feature);
+    }
+#else
+    connection->want = wanted & connection->capable;
+#endif
+}
+
+/* Not by default: programs map a file shared to see what its writers do, and these pages never
+ * would. An error is better than a copy of a live SQLite or LMDB that looks sound. */
+static unsigned shared_mmap_feature(const struct fuse_conn_info *connection)
+{
+#if LIBFUSE_HAS(3, 17)
+    if (connection->capable_ext & FUSE_CAP_DIRECT_IO_ALLOW_MMAP)
+        return FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
+#endif
+    (void)connection;
+    message_warning("shared_mmap needs Linux 6.6 and a quietfs built with libfuse 3.17; shared "
+                    "mappings will fail with ENODEV");
+    return 0;
+}
+
 static void on_init(void *context, struct fuse_conn_info *connection)
 {
     const struct mirror *mirror = context;
@@ -24,7 +53,9 @@ static void on_init(void *context, struct fuse_conn_info *connection)
                       FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS;
     if (mirror->settings.allow_other)
         wanted |= FUSE_CAP_POSIX_ACL;
-    connection->want = wanted & connection->capable;
+    if (mirror->settings.shared_mmap)
+        wanted |= shared_mmap_feature(connection);
+    ask_for(connection, wanted);
     connection->max_write = STREAM_READ_MAX; /* it limits reads too */
     connection->max_background = BACKGROUND_MAX;
     connection->congestion_threshold = BACKGROUND_MAX;

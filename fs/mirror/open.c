@@ -105,7 +105,7 @@ static void close_file(struct handle *handle)
     bool empty_now = node->size.filled && LIST_EMPTY(&node->handles);
     node->emptying |= empty_now;
     bool used_fills = handle->uses_fills;
-    bool met_others_pages = node->size.filled && !used_fills;
+    bool met_others_pages = node->size.filled && !used_fills && !handle->is_kernels_own;
     node_unlock(mirror->nodes, node);
     if (met_others_pages)
         reading_note_use(handle->reading);
@@ -147,17 +147,19 @@ static int open_file(fuse_req_t request, struct node *node, const struct fuse_fi
     if (error)
         return error;
     handle->opener = caller_of(request);
+    handle->is_kernels_own = is_kernels_own(info);
     bool window = wants_window(handle, &attributes, info);
     error = attach(handle, attributes.stx_size, window, !is_kernels_own(info));
     if (error) {
         handle_let_go(handle);
         return error;
     }
-    if (handle->mirror->audit && !is_kernels_own(info) &&
-        (error = begin_audit(handle, identify_caller(request)))) {
+    if (handle->mirror->audit && (error = begin_audit(handle, identify_caller(request)))) {
         close_file(handle);
         return error;
     }
+    if (attributes.stx_size == 0 && !handle->is_kernels_own) /* to open it is to read it */
+        reading_note_use(handle->reading);
     if (attributes.stx_size == 0) /* it is part of the walk, though it will get no read */
         lookahead_note(handle->mirror->lookahead, node);
     *opened = handle;
@@ -177,7 +179,7 @@ static bool needs_flush(const struct handle *handle)
 
 static void skip_flush(struct fuse_file_info *info)
 {
-#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
+#if LIBFUSE_HAS(3, 11)
     info->noflush = true;
 #else
     (void)info;

@@ -15,6 +15,8 @@ const struct option_spec mirror_options[] = {
      "show nested mounts and subvolumes as empty directories"},
     {"audit", OPTION_TEXT, FIELD(audit), "FILE",
      "log each file that is read, with its SHA-256; implies strict"},
+    {"shared_mmap", OPTION_FLAG, FIELD(shared_mmap), NULL,
+     "allow shared mappings, for a source that stands still"},
     {"noexec", OPTION_FLAG, FIELD(noexec), NULL, "let no program be run from the mirror"},
     /* True of every mirror. */
     {"ro", OPTION_IGNORED},

@@ -15,6 +15,7 @@ struct mirror_settings {
     bool allow_other;
     bool one_file_system;
     bool noexec;
+    bool shared_mmap;
     const char *audit; /* the log's path, or NULL */
 
     /* Not options. */

@@ -228,7 +228,6 @@ int reading_begin(struct audit *audit, const struct opening *opening, struct rea
     memcpy(reading->path, opening->path, path_size);
     pthread_mutex_init(&reading->lock, NULL);
     begin_pass(reading);
-    reading->pass.is_due = reading->at_open.stx_size == 0; /* to open it is to read it */
     pthread_mutex_lock(&audit->lock);
     LIST_INSERT_HEAD(&audit->readings, reading, link);
     pthread_mutex_unlock(&audit->lock);

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pytest
 
-from support.cache import cached_bytes, evict, opened, warm
+from support.cache import cached_bytes, evict, opened, warm, wholly_cached_after
 from support.commands import run, wait_until
 from support.failing import failing_drive, with_zeros
 from support.filesystems import KINDS, loop_device, loop_filesystem, mounted, tmpfs
 from support.manual import DOCS
 from support.needs import require_programs
-from support.processes import USER, after_mounting, as_user
+from support.processes import USER, after_mounting, as_user, without
 from support.trees import KIB, MIB, regular_files
 
 DATA = random.Random(0).randbytes(20 * MIB + 123)
@@ -135,6 +135,12 @@ def test_file_that_is_all_one_hole_has_its_hash(audited_run, source, scratch, lo
     run("truncate", "--size=5M", source / "file")
     audited_run(source, "cp", source / "file", scratch / "copy")
     assert only_record(log)["sha256"] == sha256(bytes(5 * MIB))
+
+
+def test_empty_file_is_read_by_being_opened(audited, source, log):
+    (source / "empty").touch()
+    (audited() / "empty").open().close()
+    assert only_record(log)["sha256"] == sha256(b"")
 
 
 def test_file_that_was_only_opened_has_no_line(audited_run, source, log):
@@ -289,12 +295,13 @@ def test_log_beside_the_source_gets_a_warning(mount, source, scratch):
     assert "file system of the source" in warning
 
 
-def test_audit_implies_strict(audited_run, scratch, cleanup):
-    top = cleanup.enter_context(loop_filesystem("btrfs", scratch / "btrfs", "compress-force=zstd"))
-    (top / "file").write_bytes(b"text" * MIB)
-    evict(top / "file")
-    assert "strict" in audited_run(top, "cat", top / "file", status=1).stderr
-    assert "strict" in audited_run(top, "true", options="io=buffered", status=2).stderr
+def test_audit_implies_strict(public_quietfs, source, cleanup, log):
+    cleanup.enter_context(tmpfs(source, "strictatime"))
+    command = (*without("open_tree"), public_quietfs, "run", source)
+    run(*command, "--", "true")
+    assert "access time" in run(*command, "-o", f"audit={log}", "--", "true", status=1).stderr
+    refusal = run(*command, "-o", f"audit={log},io=buffered", "--", "true", status=2)
+    assert "strict" in refusal.stderr
 
 
 def test_libcrypto_is_needed_only_for_an_audit(public_quietfs, mount, source, log):
@@ -314,7 +321,7 @@ def time_stamps(paths):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_capture_leaves_times_cache_and_device_alone(audited_run, scratch, cleanup, log, kind):
-    options = "strictatime,max_inline=0" if kind == "btrfs" else "strictatime"
+    options = "strictatime,noinit_itable" if kind == "ext4" else "strictatime"  # or it writes
     top = cleanup.enter_context(loop_filesystem(kind, scratch / kind, options))
     (top / "folder").mkdir()
     (top / "folder" / "link").symlink_to("small")
@@ -327,17 +334,20 @@ def test_capture_leaves_times_cache_and_device_alone(audited_run, scratch, clean
 
     def state():
         run("sync", "-f", top)
-        columns = counters.read_text().split()
-        return time_stamps(everything), [cached_bytes(path) for path in sizes], columns[6]
+        cached = cached_bytes(top / "cold", top / "folder" / "small")
+        return time_stamps(everything), cached, counters.read_text().split()[6]
+
+    def capture():
+        warm(top / "warm")
+        audited_run(top, "tar", "--xattrs", "--acls", "-cf", scratch / "capture.tar", ".", cwd=top)
 
     run("fsfreeze", "--freeze", top)  # XFS would otherwise go on writing to its log for a while
     run("fsfreeze", "--unfreeze", top)
     evict(*sizes)
-    warm(top / "warm")
     state()
     before = state()
-    audited_run(top, "tar", "--xattrs", "--acls", "-cf", scratch / "capture.tar", ".", cwd=top)
-    assert state() == before and before[1] == [0, 64 * KIB, 0]
+    assert wholly_cached_after(capture, top / "warm")
+    assert state() == before and before[1] == 0
     assert {record["path"]: record["sha256"] for record in records(log)} == {
         str(path): sha256(DATA[:size]) for path, size in sizes.items()}
     run("tar", "-cf", scratch / "capture.tar", ".", cwd=top)

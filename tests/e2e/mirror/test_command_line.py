@@ -123,7 +123,7 @@ def test_strict_refuses_what_would_move_in_a_nested_mount(mount, source, cleanup
 
 
 FSTAB_OPTIONS = ("rw,defaults,noauto,nofail,_netdev,user=alice,users,dev,suid,relatime,nodiratime,"
-                 "async,comment=x")
+                 "async,comment=x,x-systemd.automount,x-systemd.requires-mounts-for=/dat")
 
 
 @pytest.mark.parametrize("user", [None, USER])

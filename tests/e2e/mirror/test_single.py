@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import os
 import random
 import stat
@@ -137,6 +138,16 @@ def test_run_shows_a_file_that_grew_after_a_window(public_quietfs, image, scratc
     script = ('cat image >/dev/null; echo more >>real; '
               'until [ "$(tail -c 5 image)" = more ]; do sleep 0.05; done')
     run(public_quietfs, "run", "-o", "reads=window", image, "--", "sh", "-c", script, cwd=scratch)
+
+
+def test_inspect_and_cached_look_at_the_device_not_at_dev(quietfs, device):
+    lines = [line.strip() for line in run(quietfs, "inspect", device).stdout.splitlines()]
+    assert "block device" in lines and "direct I/O   yes" in lines
+    assert any(line.startswith(f"{os.path.basename(device)}: drive") for line in lines)
+    with opened(device) as fd:
+        os.read(fd, MIB)
+        [census] = json.loads(run(quietfs, "cached", "--json", device).stdout)
+    assert 0 < census["cached_bytes"] <= census["bytes"] == len(DATA)
 
 
 def test_device_without_a_size_is_refused(quietfs, scratch, source, cleanup):
