@@ -125,6 +125,8 @@ int engine_save_map(struct engine *engine, struct failure *why)
 
 void transfer_start(struct transfer *transfer)
 {
+    transfer->origin = transfer;
+    atomic_store(&transfer->is_abandoned, false);
     transfer->is_gap = false;
     transfer->attempt = ATTEMPT_NONE;
     transfer->zeroed = 0;
@@ -160,6 +162,7 @@ struct transfer transfer_part(const struct transfer *whole, uint64_t offset, uin
         .expected = clamp_u64(transfer_wanted_end(whole), offset + 1, end) - offset,
         .wanted_from = whole->wanted_from,
         .is_guess = whole->is_guess,
+        .origin = whole->origin,
     };
 }
 

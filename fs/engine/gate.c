@@ -155,7 +155,7 @@ static void withdraw(struct gate *gate, struct transfers *ended)
     STAILQ_CONCAT(&all, &gate->queue);
     for (struct transfer *transfer; (transfer = STAILQ_FIRST(&all));) {
         STAILQ_REMOVE_HEAD(&all, link);
-        if (!gate->cancelling && !transfer->passage.abandoned) {
+        if (!gate->cancelling && !atomic_load(&transfer->is_abandoned)) {
             STAILQ_INSERT_TAIL(&gate->queue, transfer, link);
             continue;
         }
@@ -223,10 +223,11 @@ static void announce(struct gate *gate)
 void transfer_abandon(struct transfer *transfer)
 {
     struct gate *gate = transfer->file->engine->gate;
+    atomic_store(&transfer->is_abandoned, true);
     if (!transfer->passage.taken)
         return;
     enter(gate);
-    transfer->passage.abandoned = gate->has_abandoned = true;
+    gate->has_abandoned = true;
     announce(gate);
 }
 

@@ -65,6 +65,8 @@ static int narrow(struct rescue *rescue, uint64_t start, uint64_t end)
 
 static int read_part(struct rescue *rescue, uint64_t start, uint64_t end)
 {
+    if (atomic_load(&rescue->transfer->origin->is_abandoned))
+        return -ECANCELED;
     struct transfer part = {rescue->file, transfer_place(rescue->transfer, start), start,
                             end - start};
     ssize_t result = way_read(&part);

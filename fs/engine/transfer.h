@@ -2,6 +2,7 @@
  * may be in flight, on one file or on many. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,6 +32,8 @@ struct transfer {
 
     /* The engine's own. */
     STAILQ_ENTRY(transfer) link;
+    const struct transfer *origin; /* the caller's transfer: this one, or what it is a part of */
+    atomic_bool is_abandoned;
     bool is_gap; /* between cached pages, so it has none to copy */
     enum attempt {
         ATTEMPT_NONE,
@@ -40,7 +43,6 @@ struct transfer {
     int64_t began; /* the last read; clock_wall */
     struct passage {
         bool taken; /* by the gate */
-        bool abandoned;
         size_t released;
         unsigned slices; /* in flight */
     } passage;
@@ -50,7 +52,7 @@ struct transfer {
  * must stay valid until `done` is called, which may free all three. */
 void transfer_start(struct transfer *transfer);
 
-/* Says that a started transfer is no longer wanted. If a limit still holds it back, it soon ends
- * with -ECANCELED; if it has ended, and it and its file are still valid, nothing happens. Never
- * calls `done` itself. */
+/* Says that a started transfer is no longer wanted. If a limit holds it back, or it is among bad
+ * sectors, it soon ends with -ECANCELED; if it has ended, and it and its file are still valid,
+ * nothing happens. Never calls `done` itself. */
 void transfer_abandon(struct transfer *transfer);

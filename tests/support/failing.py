@@ -31,10 +31,11 @@ class FailingDrive:
         draft.write_text(text)
         draft.rename(self._bad)
 
-    def fail(self, *offsets, sectors=1):
+    def fail(self, *offsets, sectors=1, delay_ms=0):
         """From now on, this many sectors from each of these offsets on the device are bad."""
         assert all(offset % self.sector_size == 0 for offset in offsets)
-        lines = [f"{offset} {offset + sectors * self.sector_size}\n" for offset in offsets]
+        length = sectors * self.sector_size
+        lines = [f"{offset} {offset + length} {delay_ms}\n" for offset in offsets]
         self._replace_bad(self._bad.read_text() + "".join(lines))
 
     def fail_in_file(self, path, *offsets, sectors=1):

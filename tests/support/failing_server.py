@@ -2,7 +2,7 @@
 
 Usage: failing_server.py FUSE_DESCRIPTOR IMAGE BAD HITS
 
-BAD holds "START END" lines and may be replaced at any time. HITS gets a line for each range that a
+BAD holds "START END DELAY" lines and may be replaced at any time. HITS gets a line for each range that a
 read has failed at. The kernel's protocol is small enough to need no library.
 """
 
@@ -11,6 +11,7 @@ import os
 import stat
 import struct
 import sys
+import time
 
 GETATTR, OPEN, READ, WRITE, STATFS, RELEASE, FSYNC, FLUSH, INIT = 3, 14, 15, 16, 17, 18, 20, 25, 26
 FORGET, INTERRUPT, BATCH_FORGET = 2, 36, 42
@@ -23,9 +24,10 @@ FOPEN_DIRECT_IO = 1
 def read(image, bad_path, hits, offset, length):
     with open(bad_path) as lines:
         ranges = [tuple(map(int, line.split())) for line in lines]
-    met = [start for start, end in ranges if start < offset + length and offset < end]
+    met = [(start, delay) for start, end, delay in ranges if start < offset + length and offset < end]
     if met:
-        os.write(hits, "".join(f"{start}\n" for start in met).encode())
+        os.write(hits, "".join(f"{start}\n" for start, _ in met).encode())
+        time.sleep(max(delay for _, delay in met) / 1000)
         raise OSError(errno.EIO, "a bad sector")
     return os.pread(image, length, offset)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from support.cache import cached_bytes, evict, opened
-from support.commands import run, wait_until
+from support.commands import PATIENCE, run, started, wait_until
 from support.failing import (failing_drive, failing_filesystem, listed_stretches, mapped_sectors,
                              with_zeros)
 from support.filesystems import KINDS, loop_filesystem, mounted, tmpfs
@@ -247,6 +247,17 @@ def test_push_that_keeps_going_loses_only_the_bad_sectors(quietfs_s3, source, tr
     assert "file: Input/output error" in push.stderr and "map" not in push.stderr
     run(quietfs_s3, "pull", scratch / "store", scratch / "restored", status=3)
     assert (scratch / "restored/file").read_bytes() == with_zeros(data, BAD)
+
+
+@pytest.mark.parametrize("rate", ["off", "10M"])
+def test_push_that_is_stopped_leaves_the_drive_alone(quietfs_s3, drive, scratch, map_file, rate):
+    """Narrowing one read here would take minutes."""
+    drive.fail(0, sectors=SIZE // SECTOR, delay_ms=50)
+    with started(quietfs_s3, "push", "-o", f"{zeroing(map_file)},rate={rate},read_size=4M",
+                 drive.device, scratch / "store") as push:
+        wait_until(lambda: drive.hits()[0] > 10, "it is narrowing")
+        push.terminate()
+        assert push.wait(PATIENCE) not in (0, 3)
 
 
 def test_manual(quietfs, drive, data, scratch):
