@@ -1,9 +1,12 @@
 /* A whole store, an object to a part, read as `verify` and `cat` read its backup "b": the manifest,
- * the index's records in their order, the frames and the page hashes. */
+ * the index's records in their order, the frames, the page hashes, a parent "a" and the evidence.
+ */
 #include <fcntl.h>
 
 #include "archive/catalog.h"
+#include "archive/evidence/checker.h"
 #include "archive/read/cat.h"
+#include "archive/read/index.h"
 #include "archive/read/verify.h"
 #include "base/cleanup.h"
 #include "sealed_store.h"
@@ -15,6 +18,21 @@ static void stop_engine(void)
     engine_destroy(engine);
 }
 
+static int stop_at_large_file(void *context, const struct record *record, struct failure *why)
+{
+    (void)context, (void)why;
+    return record->type == RECORD_ENTRY && record->entry.size > MIB;
+}
+
+/* Evidence is hashed holes and all, which rightly takes as long as the file is large. */
+static int check(struct task *task, const struct manifest *manifest, struct failure *why)
+{
+    if (has_evidence(manifest) &&
+        index_read(task->store, manifest, stop_at_large_file, NULL, why) <= 0)
+        return verify_evidence(task, manifest, 1, why);
+    return verify(task, manifest, 1, NULL, why);
+}
+
 static int read_backup(struct parts *parts, int output)
 {
     struct sealed_store store = store_of_parts(parts);
@@ -24,8 +42,7 @@ static int read_backup(struct parts *parts, int output)
     task_init(&task, &store.base, engine);
     int error = catalog_load(&store.base, "b", &manifest, &why);
     if (!error)
-        error = output < 0 ? verify(&task, &manifest, 1, NULL, &why)
-                           : cat(&task, &manifest, 1, output, &why);
+        error = output < 0 ? check(&task, &manifest, &why) : cat(&task, &manifest, 1, output, &why);
     task_destroy(&task);
     CHECK(!error || *why.text);
     return error;

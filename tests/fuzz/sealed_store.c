@@ -38,7 +38,14 @@ void seal_manifest(struct part *part)
     replace(part, &sealed);
 }
 
-static void hash_frames(struct parts *parts, const struct push_id *push, struct slice rest,
+static struct frame_place *frame_of(struct record *record)
+{
+    if (record->type == RECORD_DELTA)
+        return record->delta.kept.size > 0 ? &record->delta.frame : NULL;
+    return record->type == RECORD_FRAME ? &record->frame : NULL;
+}
+
+static void hash_frames(struct parts *parts, const struct manifest *manifest, struct slice rest,
                         struct bytes *out)
 {
     while (rest.size >= RECORD_HEAD_SIZE &&
@@ -46,13 +53,14 @@ static void hash_frames(struct parts *parts, const struct push_id *push, struct 
         struct slice whole = slice_take(&rest, RECORD_HEAD_SIZE + record_body_size(rest.data));
         struct slice body = slice_of(whole.data + RECORD_HEAD_SIZE, whole.size - RECORD_HEAD_SIZE);
         struct record record = {0};
-        if (!record_decode(body, &record) || record.type != RECORD_FRAME) {
+        struct frame_place *frame = record_decode(body, &record) ? frame_of(&record) : NULL;
+        if (!frame) {
             bytes_add(out, whole.data, whole.size);
             continue;
         }
-        struct frame_place *frame = &record.frame;
-        struct slice object =
-            contents(find(parts, key_in_series(push, SERIES_DATA, frame->object).text));
+        struct key key =
+            key_in_series(&manifest->summary.push, manifest_data_series(manifest), frame->object);
+        struct slice object = contents(find(parts, key.text));
         slice_take(&object, frame->offset);
         frame->hash = hash128(slice_take(&object, frame->stored_size), 0);
         record_encode(&record, out);
@@ -60,10 +68,10 @@ static void hash_frames(struct parts *parts, const struct push_id *push, struct 
     bytes_add(out, rest.data, rest.size);
 }
 
-static void seal_index(struct parts *parts, const struct push_id *push, struct part *index)
+static void seal_index(struct parts *parts, const struct manifest *manifest, struct part *index)
 {
     AUTO_BYTES struct bytes records = {0}, frame = {0};
-    hash_frames(parts, push, contents(index), &records);
+    hash_frames(parts, manifest, contents(index), &records);
     if (records.size == 0)
         return;
     struct codec codec = {0};
@@ -77,6 +85,33 @@ static void seal_index(struct parts *parts, const struct push_id *push, struct p
 static struct object_sum sum_of(const struct part *part)
 {
     return (struct object_sum){contents(part).size, sha256_of(contents(part))};
+}
+
+static void vouch_for(struct part *custody, enum single single, const struct object_sum *sum)
+{
+    char member[64];
+    int length = snprintf(member, sizeof(member), "\"%s\": \"", single_name(single));
+    char *found = custody ? strstr(custody->data, member) : NULL;
+    if (found && strlen(found + length) >= SHA256_DIGITS)
+        memcpy(found + length, sum->sha256.text, SHA256_DIGITS);
+}
+
+static void seal_singles(struct parts *parts, struct manifest *manifest)
+{
+    const struct push_id *push = &manifest->summary.push;
+    struct part *custody = find(parts, key_of_single(push, SINGLE_CUSTODY).text);
+    AUTO_BYTES struct bytes sums = {0};
+    manifest_print_sums(manifest, &sums);
+    for (enum single single = 0; single < SINGLE_COUNT; single++) {
+        struct part *object = find(parts, key_of_single(push, single).text);
+        if (!object)
+            continue;
+        if (single == SINGLE_SUMS)
+            replace(object, &sums);
+        manifest->singles[single] = sum_of(object);
+        if (single != SINGLE_CUSTODY)
+            vouch_for(custody, single, &manifest->singles[single]);
+    }
 }
 
 void seal_backup(struct parts *parts, const char *name)
@@ -95,11 +130,11 @@ void seal_backup(struct parts *parts, const char *name)
             if (!object)
                 continue;
             if (series == SERIES_INDEX)
-                seal_index(parts, push, object);
+                seal_index(parts, &manifest, object);
             *(struct object_sum *)manifest_object(&manifest, series, at) = sum_of(object);
         }
     }
-    manifest.singles[SINGLE_SUMS] = sum_of(find(parts, key_of_single(push, SINGLE_SUMS).text));
+    seal_singles(parts, &manifest);
     AUTO_BYTES struct bytes sealed = {0};
     manifest_encode(&manifest, &sealed);
     replace(text, &sealed);

@@ -18,5 +18,5 @@ struct sealed_store {
 struct sealed_store store_of_parts(struct parts *parts);
 
 /* Compresses the index, which the parts hold as plain records, puts each frame's hash in it, and
- * each object's size and checksum in the manifest. */
+ * each object's size and checksum in the manifest, SHA256SUMS and custody.json. */
 void seal_backup(struct parts *parts, const char *name);
