@@ -1,0 +1,102 @@
+"""The sweep, and what it works on. docs/fuzzing.md explains QUIETFS_FAULTS."""
+
+import os
+import random
+import shutil
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support.commands import run
+from support.fault_trials import DirectoryStore, Sample, ScriptedStore
+from support.filesystems import scratch_directory
+from support.injection import CRYPTO_ALLOCATION, EXHAUSTION, Fault, Injection
+from support.needs import require_programs
+
+EXTENT = os.environ.get("QUIETFS_FAULTS")
+SAMPLE_SIZE = int(EXTENT or 8) if EXTENT not in ("all", "distinct") else None
+
+# libcrypto makes thousands as it starts, and exhaustion ends much as the one failure does.
+STRIDES = {CRYPTO_ALLOCATION: 100, EXHAUSTION: 25}
+
+
+@pytest.fixture(scope="module")
+def injector():
+    require_programs("cc")
+    with scratch_directory() as folder:
+        run("cc", "-shared", "-fPIC", "-O1", "-D_GNU_SOURCE", "-o", folder / "inject.so",
+            Path(__file__).with_name("inject.c"))
+        yield folder / "inject.so"
+
+
+@pytest.fixture(scope="module")
+def sample():
+    with scratch_directory() as folder:
+        made = Sample(folder / "source")
+        if EXTENT:
+            time.sleep(11)  # settled files get windows, and are fetched before they are opened
+        yield made
+
+
+@pytest.fixture(params=["directory", "s3"])
+def store(request, quietfs_s3, scratch):
+    if request.param == "directory":
+        return DirectoryStore(quietfs_s3, scratch / "store")
+    return ScriptedStore(quietfs_s3, request.getfixturevalue("scripted"))
+
+
+def choose_faults(counting, seed):
+    counts = counting.counts()
+    faults = [Fault(kind, number) for kind, count in sorted(counts.items())
+              for number in range(1, count + 1, STRIDES.get(kind, 1))]
+    if EXTENT != "all":
+        faults = sorted(set(faults) - counting.repeats())
+    chance = random.Random(seed)
+    share = Counter(fault.kind for fault in faults)
+    faults.sort(key=lambda fault: chance.random() * share[fault.kind] ** 0.5)  # rare kinds too
+    return faults[:SAMPLE_SIZE]
+
+
+@pytest.fixture
+def sweep(request, injector, scratch):
+    """sweep(trial, *faults) calls trial(injection, folder) without a fault, where it must return
+    that the command succeeded. Then it calls it with each fault: the sweep's, or those given."""
+
+    def attempt(trial, injection):
+        folder = scratch / "trial"
+        folder.mkdir()
+        try:
+            with injection:
+                succeeded = trial(injection, folder)
+            assert not injection.has_crashed(), "it crashed"
+            return succeeded
+        finally:
+            shutil.rmtree(folder)
+
+    def sweep(trial, *faults):
+        counting = Injection(injector, scratch)
+        assert attempt(trial, counting), "it fails without a fault"
+        struck, failed, findings = 0, 0, []
+        for fault in faults or choose_faults(counting, request.node.name):
+            injection = Injection(injector, scratch, fault)
+            try:
+                failed += not attempt(trial, injection)
+            except (AssertionError, subprocess.TimeoutExpired) as finding:
+                what = "it hung" if hasattr(finding, "timeout") else str(finding).split("\nassert ")[0]
+                findings.append(f"== {fault}: {what[:1000]}\n{injection.trace()}")
+                print(findings[-1], flush=True)
+            struck += injection.has_struck()
+        print(f"{request.node.name}: {struck} faults struck, {failed} gave a clean error")
+        assert not findings
+        assert struck > 0
+
+    return sweep
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if EXTENT and "sweep" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(0))
