@@ -27,6 +27,7 @@ BALANCES = """select (select sum(abalance) from pgbench_accounts),
                      (select coalesce(sum(delta), 0) from pgbench_history)"""
 
 CHURN = """\
+set client_min_messages = warning;
 \\set n random(1, 4)
 create table if not exists churn_:n (id int primary key, filler text);
 truncate churn_:n;

@@ -62,11 +62,9 @@ static int prepare_session(struct server *server, struct failure *why)
         "select set_config(name, '0', false) from pg_settings where name in ('lock_timeout', "
         "'idle_session_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')";
     static const char *const statements[] = {
-        "set statement_timeout = 0",
-        "set search_path = pg_catalog, pg_temp",
-        timeouts_off,
-        "set client_min_messages = warning",
-        "set client_encoding = sql_ascii", /* paths are bytes */
+        "set statement_timeout = 0",         "set search_path = pg_catalog, pg_temp", timeouts_off,
+        "set client_min_messages = warning", "set client_encoding = sql_ascii", /* paths are bytes
+                                                                                 */
     };
     int error = 0;
     for (size_t at = 0; !error && at < COUNT_OF(statements); at++)

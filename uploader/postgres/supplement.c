@@ -81,14 +81,33 @@ int supplement_open(struct supplement *supplement, const struct server *server, 
     return error ? error : open_directory(supplement, why);
 }
 
-/* Root gives it to the server's user, so that a copy that keeps owners can start. */
-static int adopt(struct supplement *supplement, const char *path)
+static int remember(struct supplement *supplement, const char *path)
 {
     bytes_add(&supplement->written, path, strlen(path) + 1);
-    if (geteuid() == 0) /* some file systems refuse, and the bytes are right all the same */
-        (void)!fchownat(supplement->directory, path, supplement->owner.st_uid,
-                        supplement->owner.st_gid, AT_SYMLINK_NOFOLLOW);
     return supplement->written.failed ? -ENOMEM : 0;
+}
+
+/* Goes back through what was made, so a directory comes after what it holds. NULL at the end. */
+static const char *take_last(struct slice *written)
+{
+    if (written->size == 0)
+        return NULL;
+    const uint8_t *before = memrchr(written->data, '\0', written->size - 1);
+    written->size = before ? before + 1 - written->data : 0;
+    return (const char *)written->data + written->size;
+}
+
+/* Root gives it all to the server's user, so that a copy that keeps owners can start. Some file
+ * systems refuse, and the bytes are right all the same. */
+static void hand_over(const struct supplement *supplement)
+{
+    const struct stat *owner = &supplement->owner;
+    struct slice rest = bytes_slice(&supplement->written);
+    for (const char *path; (path = take_last(&rest));)
+        (void)!fchownat(supplement->directory, path, owner->st_uid, owner->st_gid,
+                        AT_SYMLINK_NOFOLLOW);
+    if (supplement->was_made)
+        (void)!fchown(supplement->directory, owner->st_uid, owner->st_gid);
 }
 
 static int add_file(void *context, const char *path, uint64_t size, struct feed feed,
@@ -99,7 +118,7 @@ static int add_file(void *context, const char *path, uint64_t size, struct feed 
     int error = uncached_create(supplement->directory, path, MIB, &file);
     if (error)
         return write_failure(supplement, path, error, why);
-    error = adopt(supplement, path);
+    error = remember(supplement, path);
     int unfed = 0;
     struct slice part = {0};
     for (uint64_t done = 0; !error && !unfed && done < size; done += part.size) {
@@ -127,7 +146,7 @@ static int write_files(struct supplement *supplement, struct task *task,
     for (size_t at = 0; at < COUNT_OF(directories); at++) {
         int error = mkdirat(supplement->directory, directories[at], S_IRWXU) != 0
                         ? -errno
-                        : adopt(supplement, directories[at]);
+                        : remember(supplement, directories[at]);
         if (error)
             return write_failure(supplement, directories[at], error, why);
     }
@@ -149,9 +168,11 @@ static int publish_label(struct supplement *supplement, struct failure *why)
     int directory = supplement->directory;
     int error = renameat(directory, LABEL_DRAFT, directory, LABEL_PATH) != 0
                     ? -errno
-                    : adopt(supplement, LABEL_PATH);
+                    : remember(supplement, LABEL_PATH);
     if (error)
         return write_failure(supplement, LABEL_PATH, error, why);
+    if (geteuid() == 0)
+        hand_over(supplement);
     error = sync_directory(supplement, ".", why);
     return error || !supplement->was_made ? error : sync_directory(supplement, "..", why);
 }
@@ -174,13 +195,10 @@ int supplement_write(struct supplement *supplement, struct task *task, struct se
 
 static void remove_written(const struct supplement *supplement)
 {
-    const char *first = (const char *)supplement->written.data;
-    for (size_t end = supplement->written.size; end > 0;) {
-        const char *before = memrchr(first, '\0', end - 1);
-        const char *path = before ? before + 1 : first;
+    struct slice rest = bytes_slice(&supplement->written);
+    for (const char *path; (path = take_last(&rest));) {
         if (unlinkat(supplement->directory, path, 0) != 0)
             unlinkat(supplement->directory, path, AT_REMOVEDIR);
-        end = path - first;
     }
     if (supplement->was_made)
         rmdir(supplement->path);

@@ -14,6 +14,14 @@ from support.postgres import Cluster, find_programs
 IS_IN_BACKUP = """select count(*) from pg_stat_activity
                   where application_name = 'quietfs-s3' and state = 'idle' and query ~ '_start'"""
 
+# What pgbench's transactions need, in as few files and bytes as can be.
+SMALL_BANK = ("alter database template1 is_template false", "drop database template1",
+              "alter database template0 is_template false", "drop database template0",
+              "insert into pgbench_branches values (1, 0)",
+              "insert into pgbench_tellers select generate_series(1, 10), 1, 0",
+              "insert into pgbench_accounts select generate_series(1, 100000), 1, 0",
+              "vacuum freeze pgbench_accounts")
+
 
 @pytest.fixture(scope="session")
 def templates():
@@ -24,11 +32,9 @@ def templates():
             if release not in made:
                 cluster = Cluster(find_programs(release), directory / release)
                 cluster.create()
-                with cluster.running(stop="fast"):
-                    cluster.query("alter database template1 is_template false",
-                                  "alter database template0 is_template false",
-                                  "drop database template0", "drop database template1")
-                    cluster.run("pgbench", "--initialize", "--quiet", "--init-steps=dtGp")
+                with cluster.running("-c", "max_wal_size=2MB", stop="fast"):
+                    cluster.run("pgbench", "--initialize", "--init-steps=dtp")
+                    cluster.query(*SMALL_BANK)
                 made[release] = cluster
             return made[release]
 

@@ -51,9 +51,10 @@ def test_only_an_accepted_exit_code_gives_a_label(wrap, output, quietfs, scratch
 
 
 def test_failure_after_the_command_leaves_only_what_the_command_wrote(cluster, wrap, output):
-    script = 'touch "$0/base.tar"; rm "$1"/pg_wal/0*'
-    assert "WAL is not whole" in wrap("--", "sh", "-c", script, output, cluster.data,
-                                      status=1).stderr
+    script = 'touch "$0/base.tar"; psql "$2" -Xc "select pg_switch_wal()"; rm "$1"/pg_wal/0*'
+    failure = wrap("--", "sh", "-c", script, output, cluster.data, cluster.conninfo, status=1,
+                   env=cluster.environment)
+    assert "WAL is not whole" in failure.stderr
     assert list(output.iterdir()) == [output / "base.tar"]
 
 
