@@ -36,6 +36,8 @@ def twice(file: OpenFile) -> None:
     end = onward(file)
     size = file.rng.choice(SIZES)
     for offset in range(0, end, size):
+        if file.rng.random() < 0.1:
+            file.provoke(offset)
         file.read(offset, min(size, end - offset), again=True)
 
 
@@ -44,6 +46,7 @@ def rereading(file: OpenFile) -> None:
     def sometimes_again(offset: int, length: int) -> None:
         if file.rng.random() < 0.2:
             skipped = file.rng.choice((0, file.rng.randrange(length)))
+            file.provoke(offset + skipped)
             file.read(offset + skipped, length - skipped, again=True)
 
     onward(file, between=sometimes_again)
@@ -54,6 +57,7 @@ def locking(file: OpenFile) -> None:
 
     def sometimes_lock(offset: int, length: int) -> None:
         if file.rng.random() < 0.1:
+            file.provoke(offset + length)
             lock(file.fd, fcntl.LOCK_SH)
             file.expect_fresh_bytes()
             lock(file.fd, fcntl.LOCK_UN)
@@ -66,6 +70,7 @@ def pausing(file: OpenFile) -> None:
 
     def pause_once(offset: int, length: int) -> None:
         if offset <= pause_at < offset + length:
+            file.provoke(offset + length)
             time.sleep(IDLE_SECONDS)
             file.expect_fresh_bytes()
 
@@ -76,7 +81,7 @@ def following(file: OpenFile) -> None:
     offset = 0
     for _ in range(5):
         offset = onward(file, offset)
-        time.sleep(0.1)
+        file.provoke(offset)
 
 
 def backward(file: OpenFile) -> None:
@@ -110,6 +115,8 @@ def through_pipe(file: OpenFile, move: Callable[[int, int], int]) -> None:
         while length := move(inlet, offset):
             file.check(offset, os.read(outlet, length))
             offset += length
+            if file.rng.random() < 0.2:
+                file.provoke(offset)
         file.check_end(offset)
     finally:
         os.close(outlet)

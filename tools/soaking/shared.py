@@ -1,5 +1,5 @@
-"""Memory that forked processes share. Each number has one writer, so none needs a lock, which a
-process that is killed at random could not give back."""
+"""Memory that forked processes share. It has no locks, which a process that is killed at random
+could not give back."""
 
 import mmap
 
@@ -23,6 +23,23 @@ class Flag:
 
     def set(self, value: bool) -> None:
         self._value[0] = value
+
+
+class Wish:
+    """A place in a file. Anybody may set it, and a wish that another overtakes is simply lost."""
+
+    def __init__(self) -> None:
+        self._place = numbers(1)
+
+    def make(self, file: int, offset: int) -> None:
+        self._place[0] = (file + 1) << 32 | offset
+
+    def take(self) -> tuple[int, int] | None:
+        place = self._place[0]
+        if not place:
+            return None
+        self._place[0] = 0
+        return (place >> 32) - 1, place % (1 << 32)
 
 
 class Trouble:

@@ -14,6 +14,7 @@ from .world import Mountpoint, World
 
 # A settled file's attributes may be 10 ms old, which the kernel rounds up to its ticks.
 ATTRIBUTE_SECONDS = 0.05
+WRITER_SECONDS = 0.02
 # A mapping's failed page shows as EFAULT, since the kernel copies it out for us.
 READ_ERRORS = (errno.EIO, errno.EFAULT)
 LIMIT_ERRORS = (errno.EMFILE, errno.ENOLCK)
@@ -105,6 +106,12 @@ class OpenFile:
         """Nothing that was read ahead until now may be served any more."""
         if self._is_always_fresh:
             self._oldest = self._ledger.done.copy()
+
+    def provoke(self, offset: int) -> None:
+        """Asks the writer for a change there. Chance alone rarely hits what was read ahead."""
+        if self.file.kind is not Kind.STILL and offset < self.file.capacity:
+            self.visit.world.wish.make(self.file.number, offset)
+            time.sleep(WRITER_SECONDS)
 
     def read(self, offset: int, length: int, again: bool = False) -> int:
         before = self._ledger.done.copy() if self._is_always_fresh else None

@@ -8,7 +8,7 @@ from benchmark.cgroup import Cgroup
 
 from .board import Board
 from .ledger import Ledger
-from .shared import Flag, Trouble
+from .shared import Flag, Trouble, Wish
 from .tree import Tree
 
 
@@ -47,6 +47,7 @@ class World:
         self.board = Board(scratch / "findings", settings.seed)
         self.steady = Mountpoint(scratch / "steady")  # one daemon for the whole run
         self.battered = Mountpoint(scratch / "battered")
+        self.wish = Wish()  # where a reader would like the writer to strike next
         self.device_trouble = Trouble()
         self.remembered_damage = Trouble()  # outlasts the device's own
         self.server_outage = Trouble()

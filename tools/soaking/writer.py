@@ -13,7 +13,7 @@ from .board import Actor, Count
 from .tree import BLOCK, File, Kind, blocks_of
 from .world import World
 
-CALM_SECONDS = (10.5, 16)  # a file settles in 10
+SETTLING = 10.5  # seconds
 
 
 @contextmanager
@@ -57,12 +57,12 @@ class Writer:
         self.world, self.ledger = world, world.ledger
         self.actor, self.rng = actor, actor.rng
 
-    def some_range(self, file: File) -> tuple[int, int]:
-        start = self.rng.choice(file.blocks) * BLOCK
+    def some_range(self, file: File, place: int) -> tuple[int, int]:
+        start = place - place % BLOCK
         return start, min(file.capacity, start + self.rng.choice((1, 1, 4, 32, 128)) * BLOCK)
 
-    def overwrite(self, file: File, fd: int) -> None:
-        start, end = self.some_range(file)
+    def overwrite(self, file: File, fd: int, place: int) -> None:
+        start, end = self.some_range(file, place)
         with self.ledger.writing(file, start, end) as data:
             # A full btrfs would answer a write to a mapping with SIGBUS.
             if file.volume != "btrfs" and self.rng.random() < 0.2:
@@ -71,8 +71,8 @@ class Writer:
             else:
                 write_all(fd, data, start)
 
-    def punch_and_fill(self, file: File, fd: int) -> None:
-        start, end = self.some_range(file)
+    def punch_and_fill(self, file: File, fd: int, place: int) -> None:
+        start, end = self.some_range(file, place)
         for index in blocks_of(start, end)[:16]:
             offset = index * BLOCK
             with self.ledger.writing(file, offset, min(end, offset + BLOCK)) as data:
@@ -81,10 +81,10 @@ class Writer:
                 else:
                     write_all(fd, data, offset)
 
-    def resize(self, file: File, fd: int) -> None:
+    def resize(self, file: File, fd: int, place: int) -> None:
         size = os.fstat(fd).st_size
-        if size == file.capacity or self.rng.random() < 0.15:
-            size = self.rng.choice((0, self.rng.randint(0, size), self.rng.randint(0, size)))
+        if size == file.capacity or self.rng.random() < 0.3:
+            size = 0 if self.rng.random() < 0.1 else self.rng.randint(min(place, size // 2), size)
             with self.ledger.cutting(file, size):
                 os.ftruncate(fd, size)
             if self.rng.random() < 0.5:
@@ -114,7 +114,7 @@ class Writer:
         with suppress(FileNotFoundError):
             (self.world.source / directory).rmdir()
 
-    def change(self, file: File) -> None:
+    def change(self, file: File, place: int) -> None:
         if file.kind is Kind.REPLACED:
             if self.rng.random() < 0.001:
                 self.remove_directory(file.directory)
@@ -124,23 +124,27 @@ class Writer:
         changes = {Kind.OVERWRITTEN: self.overwrite, Kind.SPARSE: self.punch_and_fill,
                    Kind.RESIZED: self.resize}
         with opened(self.world.source / file.path) as fd:
-            changes[file.kind](file, fd)
+            changes[file.kind](file, fd, place)
             if self.rng.random() < 0.1:
                 evict(fd)
 
     def run(self) -> None:
         live = [file for file in self.world.tree.files if file.kind is not Kind.STILL]
         weights = [0.2 if file.kind is Kind.REPLACED else 1 for file in live]
-        due = dict.fromkeys(live, 0.0)
+        changed = dict.fromkeys(live, time.monotonic())
         while self.actor.rest(self.rng.uniform(0, 0.004)):
-            [file] = self.rng.choices(live, weights)
-            if time.monotonic() < due[file]:
+            if wish := self.world.wish.take():
+                file, place = self.world.tree.files[wish[0]], wish[1]
+            else:
+                [file] = self.rng.choices(live, weights)
+                place = self.rng.randrange(file.capacity)
+            # A calm file is best changed under a reader, once it has settled.
+            if file.is_calm and time.monotonic() - changed[file] < SETTLING * (1 if wish else 2):
                 continue
-            if file.is_calm:
-                due[file] = time.monotonic() + self.rng.uniform(*CALM_SECONDS)
+            changed[file] = time.monotonic()
             self.actor.count(Count.CHANGES)
             try:
-                self.change(file)
+                self.change(file, place)
             except OSError as error:
                 if error.errno != errno.ENOSPC:
                     raise
