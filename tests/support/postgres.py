@@ -148,4 +148,7 @@ class Cluster:
     def assert_sound(self):
         if (self.programs / "pg_amcheck").exists():  # since 14
             self.run("pg_amcheck", "--install-missing", "--heapallindexed", "postgres")
+        self.assert_balanced()
+
+    def assert_balanced(self):
         assert len(set(self.query(BALANCES).split("|"))) == 1

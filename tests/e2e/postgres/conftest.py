@@ -119,7 +119,7 @@ class Backups:
 
     def assert_restores(self, *options):
         with self.restore(*options).running() as copy:
-            copy.assert_sound()
+            copy.assert_balanced()
 
     def listed(self, *options):
         return json.loads(self.run("list", "--json", *options, self.store).stdout)

@@ -126,7 +126,7 @@ def test_stock_tools_restore_it_and_pg_control_comes_last(cluster, backups, new_
     assert names[-1].endswith("global/pg_control")
     copy.verify_backup()
     with copy.running():
-        copy.assert_sound()
+        copy.assert_balanced()
 
 
 def test_page_cache_and_access_times_are_left_as_found(cluster, backups):
