@@ -5,8 +5,10 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "archive/format/entry.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/exit.h"
 #include "base/text.h"
 
 /* How long a failure elsewhere can go unnoticed while the command runs. */
@@ -44,6 +46,21 @@ static int failure_code(const struct exit_codes *codes)
     while (code > 0 && codes->accepted[code])
         code--;
     return code;
+}
+
+/* Whether the command is `quietfs run` behind a program that would drop the variable. */
+static bool hides_run(char *const *command)
+{
+    static const char *const launchers[] = {"sudo", "doas", "pkexec", "ssh", "systemd-run"};
+    bool is_dropped = false;
+    for (char *const *word = command; word[0] && word[1]; word++) {
+        if (text_equal(path_name(word[0]), "quietfs") && text_equal(word[1], "run"))
+            return is_dropped;
+        for (size_t at = 0; at < COUNT_OF(launchers); at++)
+            is_dropped |= text_equal(path_name(*word), launchers[at]);
+        is_dropped &= !strstr(*word, FAILURE_VARIABLE);
+    }
+    return false;
 }
 
 /* `setting` comes first, and any other value of its variable is dropped. */
@@ -130,6 +147,12 @@ static int judge_status(const char *program, int status, const struct exit_codes
 int command_start(char *const *command, int output, const struct exit_codes *codes, pid_t *pid,
                   struct failure *why)
 {
+    if (codes->accepted[EXIT_FAILED] && hides_run(command))
+        return failure_set(why, -EINVAL,
+                           "--ok-exit would take a failure of `quietfs run` for success, since "
+                           "this command drops " FAILURE_VARIABLE
+                           "; put sudo before quietfs-s3, or "
+                           "give it --preserve-env=" FAILURE_VARIABLE);
     char setting[sizeof(FAILURE_VARIABLE) + 16];
     snprintf(setting, sizeof(setting), FAILURE_VARIABLE "=%d", failure_code(codes));
     AUTO_FREE char **environment = environment_with(setting);

@@ -12,6 +12,7 @@ static const char *const emptied_directories[] = {
 };
 
 static const char *const files_left_out[] = {
+    "lost+found", /* only root may read it */
     "postmaster.pid",
     "postmaster.opts",
     "postgresql.auto.conf.tmp",

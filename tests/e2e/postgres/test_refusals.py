@@ -3,11 +3,12 @@
 import os
 import signal
 import struct
+import subprocess
 
 import pytest
 
 from support.cache import opened
-from support.commands import wait_until
+from support.commands import PATIENCE, started, wait_until
 from support.postgres import make_owned
 
 PAGE = 8192
@@ -64,12 +65,18 @@ def test_terminated_connection_fails_a_paused_push_at_once(cluster, backups):
     backups.assert_none()
 
 
-def test_interrupted_push_frees_the_wal(cluster, backups):
-    with backups.held_push(cluster) as push:
-        assert cluster.query("select count(*) from pg_replication_slots") == "1"
-        push.process.send_signal(signal.SIGTERM)
-        assert "interrupted by SIGTERM" in push.end(status=1)
+def test_push_that_waits_for_a_spread_checkpoint_is_interrupted_and_frees_the_wal(cluster, backups):
+    cluster.query("create table dirty as select generate_series(1, 90000) n",
+                  "update pgbench_accounts set abalance = 0 where aid % 100 = 0")
+    with started(backups.program, "push", "--postgres", cluster.conninfo, "--checkpoint=spread",
+                 cluster.data, backups.store, stderr=subprocess.PIPE, text=True) as push:
+        wait_until(lambda: cluster.query("select pid from pg_stat_activity "
+                                         "where wait_event = 'CheckpointDone'"), "it waits")
+        assert cluster.query("table pg_replication_slots")
+        push.send_signal(signal.SIGTERM)
+        assert "interrupted by SIGTERM" in push.communicate(timeout=PATIENCE)[1]
     wait_until(lambda: not cluster.query("table pg_replication_slots"), "the slot is gone")
+    backups.assert_none()
 
 
 def test_wal_that_outgrows_the_slots_limit_fails_the_backup(stopped, backups):
