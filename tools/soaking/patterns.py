@@ -134,10 +134,13 @@ def sent(file: OpenFile) -> None:
 
 def mapped(file: OpenFile) -> None:
     """The kernel copies the pages out, so one that fails is an error and not a SIGBUS."""
-    try:
-        mapping = mmap.mmap(file.fd, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
-    except ValueError:  # it is empty
+    size = os.fstat(file.fd).st_size
+    if size == 0:
         file.check_end(0)
+        return
+    try:
+        mapping = mmap.mmap(file.fd, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    except ValueError:  # it has just shrunk
         return
 
     def move(pipe: int, offset: int) -> int:
