@@ -42,19 +42,10 @@ bool copy_is_wanted(const struct transfer *transfer)
            residency.cached > 0;
 }
 
-/* Where the pages from `offset` on stop being all cached, or all not. */
-static uint64_t run_end(const struct view *view, uint64_t offset)
-{
-    uint64_t end = round_down(offset, view->page);
-    while (end < view->end && view_is_cached(view, end) == view_is_cached(view, offset))
-        end += view->page;
-    return min_u64(end, view->end);
-}
-
 static void forget_short_runs(struct view *view)
 {
     for (uint64_t at = view->transfer->offset, end; at < view->end; at = end) {
-        end = run_end(view, at);
+        end = view_run_end(view, at);
         bool splits_a_gap = at > view->transfer->offset && end < view->end;
         if (view_is_cached(view, at) && splits_a_gap && end - at < RUN_MIN &&
             view_is_clean(view, at, end))
@@ -67,7 +58,7 @@ static ssize_t take_runs(const struct view *view)
 {
     ssize_t copied = 0;
     for (uint64_t at = view->transfer->offset, end; at < view->end; at = end) {
-        end = run_end(view, at);
+        end = view_run_end(view, at);
         if (!view_is_cached(view, at))
             continue;
         if (!view_take(view, at, end - at, transfer_place(view->transfer, at)))
@@ -110,7 +101,7 @@ static size_t find_gaps(const struct view *view, struct gaps *gaps)
 {
     size_t count = 0;
     for (uint64_t at = view->transfer->offset, end; at < view->end; at = end) {
-        end = run_end(view, at);
+        end = view_run_end(view, at);
         if (!view_is_cached(view, at) && gaps) {
             struct transfer *gap = &gaps->items[count];
             *gap = transfer_part(view->transfer, at, end);

@@ -49,6 +49,14 @@ void view_close(struct view *view)
     free(view->cached);
 }
 
+uint64_t view_run_end(const struct view *view, uint64_t offset)
+{
+    uint64_t end = round_down(offset, view->page);
+    while (end < view->end && view_is_cached(view, end) == view_is_cached(view, offset))
+        end += view->page;
+    return min_u64(end, view->end);
+}
+
 bool view_is_clean(const struct view *view, uint64_t start, uint64_t end)
 {
     struct residency residency;

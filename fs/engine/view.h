@@ -27,6 +27,9 @@ static inline bool view_is_cached(const struct view *view, uint64_t offset)
     return view->cached[(offset - view->base) / view->page] & 1;
 }
 
+/* Where the pages from `offset` on stop being all cached, or all not. */
+uint64_t view_run_end(const struct view *view, uint64_t offset);
+
 /* Now. False too if the kernel will not tell. */
 bool view_is_clean(const struct view *view, uint64_t start, uint64_t end);
 

@@ -145,7 +145,34 @@ pthread_mutex_t *way_drop_lock(const struct engine_file *file)
     return &file->engine->drop_locks[file->inode % DROP_LOCKS];
 }
 
-static ssize_t read_and_drop(const struct transfer *transfer)
+/* Another reader's read-ahead leaves a mark on a cached page. Reading that page would set off more,
+ * far beyond what is dropped, so it is taken from the mapping. */
+static ssize_t read_around_cached(const struct view *view)
+{
+    const struct transfer *transfer = view->transfer;
+    for (uint64_t at = transfer->offset, end; at < view->end; at = end) {
+        end = view_run_end(view, at);
+        struct transfer part = transfer_part(transfer, at, end);
+        if (view_is_cached(view, at) && view_take(view, at, end - at, part.buffer))
+            continue;
+        part.expected = end - at;
+        ssize_t got = read_fully(&part, 0);
+        if (got < (ssize_t)part.expected)
+            return got < 0 ? got : (ssize_t)(at - transfer->offset) + got;
+    }
+    return (ssize_t)(view->end - transfer->offset);
+}
+
+static bool open_view(struct view *view, const struct transfer *transfer)
+{
+    struct stat now;
+    return transfer->file->device->is_local && fstat(transfer->file->fd, &now) == 0 &&
+           (uint64_t)now.st_size > transfer->offset &&
+           view_open(view, transfer, now.st_uid,
+                     min_u64(now.st_size, transfer->offset + transfer->length));
+}
+
+static ssize_t read_and_drop(const struct transfer *transfer, bool caches)
 {
     struct engine_file *file = transfer->file;
     size_t page = sysconf(_SC_PAGESIZE);
@@ -155,12 +182,17 @@ static ssize_t read_and_drop(const struct transfer *transfer)
     AUTO_FREE unsigned char *cached = malloc(pages);
     if (!cached)
         return -ENOMEM;
-    pthread_mutex_t *lock = way_drop_lock(file);
-    pthread_mutex_lock(lock);
+    struct view view;
+    bool has_view = caches && open_view(&view, transfer); /* which holds the lock */
+    if (!has_view)
+        pthread_mutex_lock(way_drop_lock(file));
     find_cached(file->fd, start, pages, page, cached);
-    ssize_t result = read_fully(transfer, 0);
+    ssize_t result = has_view ? read_around_cached(&view) : read_fully(transfer, 0);
     drop_uncached(file, start, pages, page, cached);
-    pthread_mutex_unlock(lock);
+    if (has_view)
+        view_close(&view);
+    else
+        pthread_mutex_unlock(way_drop_lock(file));
     return result;
 }
 
@@ -183,7 +215,7 @@ static ssize_t read_once(const struct transfer *transfer)
     bool caches = file->way == WAY_DROPPING ||
                   extents_are_packed(file->fd, transfer->offset, transfer->length);
     int error = caches ? way_allow_caching(file) : 0;
-    return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer));
+    return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer, caches));
 }
 
 ssize_t way_read(struct transfer *transfer)

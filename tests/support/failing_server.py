@@ -2,8 +2,8 @@
 
 Usage: failing_server.py FUSE_DESCRIPTOR IMAGE BAD HITS
 
-BAD holds "START END DELAY" lines and may be replaced at any time. HITS gets a line for each range that a
-read has failed at. The kernel's protocol is small enough to need no library.
+BAD holds "START END DELAY" lines and may be replaced at any time. HITS gets a line for each
+range that a read has failed at. The kernel's protocol is small enough to need no library.
 """
 
 import errno
@@ -24,7 +24,8 @@ FOPEN_DIRECT_IO = 1
 def read(image, bad_path, hits, offset, length):
     with open(bad_path) as lines:
         ranges = [tuple(map(int, line.split())) for line in lines]
-    met = [(start, delay) for start, end, delay in ranges if start < offset + length and offset < end]
+    met = [(start, delay) for start, end, delay in ranges
+           if start < offset + length and offset < end]
     if met:
         os.write(hits, "".join(f"{start}\n" for start, _ in met).encode())
         time.sleep(max(delay for _, delay in met) / 1000)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from support.cache import cached_bytes, evict, warm, wholly_cached_after
+from support.cache import cached_bytes, evict, opened, warm, wholly_cached_after
 from support.commands import run
 from support.filesystems import loop_filesystem, mounted, shared_mount, tmpfs
 from support.needs import require
 from support.processes import (USER, after_mounting, as_user, give_to, require_user_namespaces,
                                without)
-from support.readers import by_small_read, read_file, tar_of
+from support.readers import by_small_read, read_exactly, read_file, tar_of
 from support.trees import MIB, write_random
 
 
@@ -129,6 +129,19 @@ def test_strict_reads_inline_and_compressed_data_and_leaves_the_cache(compressed
     mirror.unmount()
     assert cached_bytes(compressed / "inline", compressed / "one") == 0
     assert mirror.messages() == []
+
+
+@pytest.mark.parametrize("cached", ["copy", "ignore"])
+def test_strict_sets_off_no_other_readers_read_ahead(compressed, mount, cached):
+    data = b"compress me " * 4 * MIB
+    (compressed / "half-read").write_bytes(data)
+    evict(compressed / "half-read")
+    mirror = mount(compressed, "strict", f"cached={cached}")
+    with opened(compressed / "half-read") as fd:
+        read_exactly(fd, 5 * MIB)
+    assert read_file(mirror / "half-read") == data
+    mirror.unmount()
+    assert cached_bytes(compressed / "half-read") < 20 * MIB  # with that reader's own read-ahead
 
 
 def test_strict_refuses_a_file_whose_cached_pages_it_may_not_see(compressed, mount):

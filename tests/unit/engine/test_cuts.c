@@ -50,7 +50,7 @@ static ssize_t read_file(char *bytes)
     assert_int_equal(engine_create(&settings, &engine, &(struct failure){0}), 0);
     assert_int_equal(engine_file_open(engine, fd, "file", &file), 0);
     assert_int_equal(fcntl(fd, F_SETFL, 0), 0);
-    file->way = WAY_DROPPING;
+    file->way = WAY_DONTCACHE;
     file->meets_cuts = true;
     ssize_t result = way_read(&(struct transfer){file, bytes, 0, SIZE});
     engine_file_close(file);
