@@ -10,6 +10,7 @@
 struct reservation {
     void *buffer;
     size_t size;
+    bool is_spare; /* released, and kept from the pool for the next call that wants as much */
 };
 
 void task_init(struct task *task, struct store *store, struct engine *engine)
@@ -32,12 +33,31 @@ void task_destroy(struct task *task)
     pthread_mutex_destroy(&task->lock);
 }
 
+/* The pool may refuse for a moment what it has just been given back, while it trims itself. */
+static void *reuse_spare(struct task *task, size_t size)
+{
+    void *found = NULL;
+    pthread_mutex_lock(&task->lock);
+    struct reservation *taken = (struct reservation *)task->buffers.data;
+    size_t count = ARRAY_COUNT(&task->buffers, struct reservation);
+    for (size_t at = 0; !found && at < count; at++) {
+        if (taken[at].is_spare && taken[at].size == size) {
+            taken[at].is_spare = false;
+            found = taken[at].buffer;
+        }
+    }
+    pthread_mutex_unlock(&task->lock);
+    return found;
+}
+
 int task_reserve(struct task *task, size_t count, size_t size, struct buffers *buffers,
                  struct failure *why)
 {
     struct pool *pool = engine_pool(task->engine);
     buffers->size = round_up(size, POOL_GRAIN);
     struct reservation taken = {.size = count * buffers->size};
+    if ((buffers->first = reuse_spare(task, taken.size)))
+        return 0;
     taken.buffer = pool_try_take(pool, taken.size, POOL_NEEDED);
     if (!taken.buffer)
         return failure_set(why, -ENOMEM, "cannot fit the buffers into %s; raise -o memory=",
@@ -58,15 +78,8 @@ void task_release(struct task *task, struct buffers buffers)
 {
     pthread_mutex_lock(&task->lock);
     struct reservation *taken = (struct reservation *)task->buffers.data;
-    size_t count = task->buffers.size / sizeof(*taken);
-    for (size_t at = 0; at < count; at++) {
-        if (taken[at].buffer == buffers.first) {
-            pool_give(engine_pool(task->engine), taken[at].buffer, taken[at].size);
-            taken[at] = taken[count - 1];
-            task->buffers.size -= sizeof(*taken);
-            break;
-        }
-    }
+    for (size_t at = 0; at < ARRAY_COUNT(&task->buffers, struct reservation); at++)
+        taken[at].is_spare |= taken[at].buffer == buffers.first;
     pthread_mutex_unlock(&task->lock);
 }
 

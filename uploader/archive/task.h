@@ -51,7 +51,8 @@ static inline uint8_t *buffer_at(struct buffers buffers, size_t number)
 int task_reserve(struct task *task, size_t count, size_t size, struct buffers *buffers,
                  struct failure *why);
 
-/* Gives back early what one call of task_reserve took. Accepts buffers that are all zeros. */
+/* Lets a later call of task_reserve for the same amount have what this one took. Accepts buffers
+ * that are all zeros. */
 void task_release(struct task *task, struct buffers buffers);
 
 /* Unless `error` is 0: records it if it is the first, and cancels the store's calls.

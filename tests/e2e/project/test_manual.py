@@ -15,11 +15,11 @@ from support.trees import MIB, write_random
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
-# Their commands need a stage of their own.
+# Their commands need a stage of their own, and these files take them from the page.
 RUN_ELSEWHERE = {
     "failing-drives.md": "tests/e2e/engine/test_failing_drives.py",
     "forensics.md": "tests/e2e/forensics/test_manual.py",
-    "install.md": "tests/platforms/fresh_root.py",
+    "install.md": "tests/support/installing.py",
     "postgres.md": "tests/e2e/postgres/test_manual.py",
     "tools.md": "tests/e2e/mirror/test_recipes.py",
 }
@@ -119,3 +119,13 @@ def test_links_lead_somewhere(page):
 def test_readme_leads_to_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_troubleshooting_quotes_messages_that_the_programs_have():
+    code = "".join(path.read_text() for top in ("fs", "uploader")
+                   for path in (DOCS.parent / top).rglob("*.c"))
+    joined = re.sub(r'"\s+"', "", code)
+    cells = re.findall(r"^\| (`.*?) \|", (DOCS / "troubleshooting.md").read_text(), flags=re.M)
+    quotes = [quote for cell in cells for quote in re.findall(r"`(.*?)`", cell)]
+    assert len(quotes) > 20
+    assert [quote for quote in quotes if quote not in joined] == []

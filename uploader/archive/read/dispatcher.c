@@ -185,7 +185,6 @@ static void dispatcher_free(struct dispatcher *dispatcher)
         batch_free(&dispatcher->batches[at]);
     for (unsigned at = 0; dispatcher->codecs && at < dispatcher->budget->workers; at++)
         codec_free(&dispatcher->codecs[at]);
-    /* The pool starts with what it got last, and from the middle the next fetch would not fit. */
     task_release(dispatcher->task, dispatcher->scratch);
     task_release(dispatcher->task, dispatcher->downloads);
     sem_destroy(&dispatcher->download_turns);
