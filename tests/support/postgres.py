@@ -124,7 +124,7 @@ class Cluster:
         """pgbench's transactions, while tables are created, truncated and dropped."""
         (self.home / "churn.sql").write_text(CHURN)
         before = self.transactions()
-        pgbench = ("pgbench", "--no-vacuum", "--time=170")
+        pgbench = ("pgbench", "--no-vacuum", "--time=600")
         with self.start(*pgbench, "--client=2", "--rate=400") as bank:
             with self.start(*pgbench, "--rate=40", "--file=churn.sql") as churn:
                 wait_until(lambda: self.transactions() > before, "pgbench writes")

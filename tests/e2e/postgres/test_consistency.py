@@ -14,6 +14,7 @@ both_releases = pytest.mark.parametrize("release", ["system", "newest"])
 
 
 @pytest.mark.parametrize("release", [pytest.param("system", marks=pytest.mark.sanitize), "newest"])
+@pytest.mark.timeout(600)  # five starts of a server, on a machine that may be busy
 def test_full_backup_and_three_incrementals_under_load_restore(cluster, backups):
     committed = {}
     with cluster.under_load():
