@@ -31,9 +31,10 @@ struct size_text format_rate(uint64_t rate)
 static uint64_t per_second(const struct sample *sample, uint64_t before, uint64_t after)
 {
     int64_t time = sample->status.figures.age - sample->before.age;
-    return time > 0 && after > before
-               ? (uint64_t)((double)(after - before) * (double)SECOND / (double)time)
-               : 0;
+    if (time <= 0 || after <= before)
+        return 0;
+    double speed = (double)(after - before) * (double)SECOND / (double)time;
+    return speed < (double)UINT64_MAX ? (uint64_t)speed : UINT64_MAX;
 }
 
 uint64_t sample_speed(const struct sample *sample)
