@@ -32,7 +32,7 @@ NOTIF_RECV, NOTIF_SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
 INFALLIBLE = """exit exit_group getpid getppid gettid getuid geteuid getgid getegid umask setsid
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigtimedwait restart_syscall sched_yield rseq
     set_robust_list clock_nanosleep clock_gettime munmap uname sysinfo wait4 waitid kill tgkill
-    prlimit64 brk""".split()
+    prlimit64 brk getrandom""".split()
 
 # Any other gets ENOMEM.
 ERRORS = {
@@ -49,6 +49,11 @@ ERROR_OF = {name: number for number, names in ERRORS.items() for name in names.s
 class Fault(NamedTuple):
     kind: str  # one of the three above, or the name of a system call
     number: int  # counted from 1, among those of its kind
+
+    @classmethod
+    def parse(cls, text):
+        kind, number = text.rsplit(" ", 1)
+        return cls(kind, int(number))
 
     def __str__(self):
         return f"{self.kind} {self.number}"

@@ -16,8 +16,8 @@ from support.filesystems import scratch_directory
 from support.injection import CRYPTO_ALLOCATION, EXHAUSTION, Fault, Injection
 from support.needs import require_programs
 
-EXTENT = os.environ.get("QUIETFS_FAULTS")
-SAMPLE_SIZE = int(EXTENT or 8) if EXTENT not in ("all", "distinct") else None
+EXTENT = os.environ.get("QUIETFS_FAULTS", "")
+USUAL_SAMPLE = 8
 
 # libcrypto makes thousands as it starts, and exhaustion ends much as the one failure does.
 STRIDES = {CRYPTO_ALLOCATION: 100, EXHAUSTION: 25}
@@ -48,22 +48,24 @@ def store(request, quietfs_s3, scratch):
     return ScriptedStore(quietfs_s3, request.getfixturevalue("scripted"))
 
 
-def choose_faults(counting, seed):
-    counts = counting.counts()
-    faults = [Fault(kind, number) for kind, count in sorted(counts.items())
-              for number in range(1, count + 1, STRIDES.get(kind, 1))]
+def choose_faults(counting, only, seed):
+    if " " in EXTENT:
+        return [Fault.parse(EXTENT)]
+    faults = {Fault(kind, number) for kind, count in counting.counts().items()
+              for number in range(1, count + 1, STRIDES.get(kind, 1)) if only in (None, kind)}
     if EXTENT != "all":
-        faults = sorted(set(faults) - counting.repeats())
-    chance = random.Random(seed)
+        faults -= counting.repeats()
     share = Counter(fault.kind for fault in faults)
-    faults.sort(key=lambda fault: chance.random() * share[fault.kind] ** 0.5)  # rare kinds too
-    return faults[:SAMPLE_SIZE]
+    chance = random.Random(seed)
+    # A rare kind of call is as likely to hide a bug as a common one.
+    faults = sorted(sorted(faults), key=lambda fault: chance.random() * share[fault.kind] ** 0.5)
+    return faults if EXTENT in ("all", "distinct") else faults[:int(EXTENT or USUAL_SAMPLE)]
 
 
 @pytest.fixture
 def sweep(request, injector, scratch):
-    """sweep(trial, *faults) calls trial(injection, folder) without a fault, where it must return
-    that the command succeeded. Then it calls it with each fault: the sweep's, or those given."""
+    """sweep(trial) calls trial(injection, folder) without a fault, and then with each, or with
+    those of `only` one kind. It checks the outcome, and returns whether the command succeeded."""
 
     def attempt(trial, injection):
         folder = scratch / "trial"
@@ -76,16 +78,17 @@ def sweep(request, injector, scratch):
         finally:
             shutil.rmtree(folder)
 
-    def sweep(trial, *faults):
+    def sweep(trial, only=None):
         counting = Injection(injector, scratch)
         assert attempt(trial, counting), "it fails without a fault"
         struck, failed, findings = 0, 0, []
-        for fault in faults or choose_faults(counting, request.node.name):
+        for fault in choose_faults(counting, only, request.node.name):
             injection = Injection(injector, scratch, fault)
             try:
                 failed += not attempt(trial, injection)
             except (AssertionError, subprocess.TimeoutExpired) as finding:
-                what = "it hung" if hasattr(finding, "timeout") else str(finding).split("\nassert ")[0]
+                has_hung = isinstance(finding, subprocess.TimeoutExpired)
+                what = "it hung" if has_hung else str(finding).split("\nassert ")[0]
                 findings.append(f"== {fault}: {what[:1000]}\n{injection.trace()}")
                 print(findings[-1], flush=True)
             struck += injection.has_struck()

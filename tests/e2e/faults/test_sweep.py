@@ -9,6 +9,7 @@ import pytest
 
 from support.commands import PATIENCE, run, wait_until
 from support.filesystems import mount_at, unmount_beneath
+from support.injection import EXHAUSTION
 from support.needs import require_fuse, require_root
 from support.processes import processes_naming
 from support.trees import describe
@@ -49,7 +50,8 @@ def read_well(reader, sample):
     return True
 
 
-def test_mount(sweep, quietfs, sample):
+@pytest.mark.parametrize("only", [None, EXHAUSTION], ids=["any", "exhaustion"])
+def test_mount(sweep, quietfs, sample, only):
     require_fuse()
     require_root()
 
@@ -67,7 +69,7 @@ def test_mount(sweep, quietfs, sample):
             end_all_that_name(folder)
             sample.assert_untouched()
 
-    sweep(trial)
+    sweep(trial, only)
 
 
 def test_run(sweep, quietfs, sample):
