@@ -35,8 +35,9 @@ static const char *value_of(const char *text, const char *key)
 {
     while (!text_starts_with(text, key)) {
         text = strchr(text, '\n');
-        if (!text++)
+        if (!text)
             return "";
+        text++;
     }
     return text + strlen(key);
 }
