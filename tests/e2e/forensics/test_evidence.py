@@ -164,7 +164,6 @@ def test_block_device(capture, scratch):
 def test_files_that_change_or_vanish_are_in_the_record(quietfs_s3, scripted, source):
     data = write_random(source / "a", 20 * MIB)
     make_named(source, (b"gone", b"z"))
-    scripted.server.crc32c = "refused"  # which is slow in Python
     scripted.server.play(stall := s3_faults.Stall(), "UploadPart")
     with started(quietfs_s3, "push", "--evidence", "--json", "--part-size", "5M", "-o",
                  "memory=28M", source, scripted.url(), env=scripted.env(),
