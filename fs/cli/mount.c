@@ -159,8 +159,9 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     error = daemon_start(&daemon, &job->settings, why);
     if (error) {
         close_fd(&site->attachment.fd);
-        attach_unmount(&site->attachment);
         message_error("%s", why->text);
+        if (attach_unmount(&site->attachment))
+            message_error("remove the dead mount on %s with 'fusermount3 -u'", job->mountpoint);
         _exit(EXIT_FAILED);
     }
     if (ready_fd >= 0)
