@@ -63,9 +63,25 @@ TEST(test_near_frames_of_one_link_share_a_request_that_fits_the_buffer)
     assert_int_equal(ARRAY_COUNT(&batch.ranges, struct batch_range), 2);
     assert_true(add(&batch, 0, GIB));
     assert_int_equal(ARRAY_COUNT(&batch.ranges, struct batch_range), 3);
+    batch_end_frame(&batch);
     assert_false(add(&batch, 1, 100));
     assert_int_equal(batch.stored_size, 500);
-    assert_int_equal(batch.open.size, 50);
+    assert_int_equal(batch.size, 50);
+    batch_free(&batch);
+}
+
+TEST(test_lone_frame_takes_what_does_not_fit_as_late_ranges)
+{
+    struct batch batch = {0};
+    assert_true(add(&batch, 0, 0) && add(&batch, 0, 350));
+    assert_false(batch.has_late_ranges);
+    assert_true(add(&batch, 1, 0) && add(&batch, 0, 350) && add(&batch, 1, 400));
+    assert_true(add(&batch, 1, 500));
+    const struct batch_range *ranges = (const struct batch_range *)batch.ranges.data;
+    assert_int_equal(ARRAY_COUNT(&batch.ranges, struct batch_range), 3);
+    assert_true(!ranges[0].is_late && ranges[1].is_late && ranges[2].is_late);
+    assert_int_equal(ranges[1].size, 500);
+    assert_int_equal(batch.stored_size, 450);
     batch_free(&batch);
 }
 
@@ -86,6 +102,7 @@ int main(void)
         cmocka_unit_test(test_kept_pages_lie_in_order_within_the_stretch_and_fill_the_frame),
         cmocka_unit_test(test_kept_pages_are_cut_where_files_meet),
         cmocka_unit_test(test_near_frames_of_one_link_share_a_request_that_fits_the_buffer),
+        cmocka_unit_test(test_lone_frame_takes_what_does_not_fit_as_late_ranges),
         cmocka_unit_test(test_paths_are_ordered_as_a_walk_meets_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,7 +23,7 @@ static void end_frame(struct assembler *assembler)
 {
     struct batch *batch = dispatcher_batch(assembler->dispatcher);
     batch_end_frame(batch);
-    if (batch_is_full(batch, 1))
+    if (batch->has_late_ranges || batch_is_full(batch, 1))
         dispatcher_send(assembler->dispatcher);
 }
 
@@ -50,10 +50,15 @@ static void add_zeros(struct assembler *assembler, size_t size)
     add_text(assembler, slice_of(zeros, size));
 }
 
-/* Most pages come from the full backup. Ending frames where its own end expands each only once. */
+/* Most pages come from the full backup. Ending frames where its own end expands each only once.
+ * Small ones share a frame, or a later link's large one would be expanded for each of them. */
 static void follow_base(struct assembler *assembler, const struct frame_place *place)
 {
-    if (place->object != assembler->base.object || place->offset != assembler->base.offset)
+    const struct batch *batch = dispatcher_batch(assembler->dispatcher);
+    bool is_next =
+        place->object != assembler->base.object || place->offset != assembler->base.offset;
+    if (is_next &&
+        (batch->open.size + place->size > assembler->budget->frame_size || batch_is_full(batch, 1)))
         end_frame(assembler);
     assembler->base = *place;
 }
@@ -85,7 +90,7 @@ static int add_run(void *context, const struct run *run, unsigned link, struct f
     if (link == assembler->resolver.chain->count - 1)
         follow_base(assembler, &run->frame);
     struct extent part = {run->frame_offset, run->length};
-    /* An empty batch has room for any one frame. */
+    /* An empty batch takes any piece. */
     while (!batch_add_piece(make_room(assembler, run->length), link, &run->frame, part,
                             assembler->budget->batch_size))
         dispatcher_send(assembler->dispatcher);

@@ -33,21 +33,37 @@ static void add_piece(struct batch *batch, struct batch_piece piece)
     batch->size += piece.size;
 }
 
+/* Makes it reach to the end of `stored`, if there is room. */
+static bool extend(struct batch *batch, struct batch_range *range, const struct frame_place *stored,
+                   size_t capacity)
+{
+    size_t size = max_u64(range->size, stored->offset + stored->stored_size - range->offset);
+    size_t others = range->is_late ? 0 : batch->stored_size - range->size;
+    if (others + size > capacity)
+        return false;
+    if (!range->is_late)
+        batch->stored_size = others + size;
+    range->size = size;
+    return true;
+}
+
 bool batch_add_piece(struct batch *batch, unsigned link, const struct frame_place *stored,
                      struct extent part, size_t capacity)
 {
-    struct batch_range fresh = {link, stored->object, stored->offset};
+    size_t number = ARRAY_COUNT(&batch->ranges, struct batch_range);
     struct batch_range *near = range_to_extend(batch, link, stored);
-    struct batch_range *range = near ? near : &fresh;
-    size_t size = max_u64(range->size, stored->offset + stored->stored_size - range->offset);
-    if (batch->stored_size + size - range->size > capacity)
-        return false;
-    batch->stored_size += size - range->size;
-    range->size = size;
-    size_t number = near ? (size_t)(near - (struct batch_range *)batch->ranges.data)
-                         : ARRAY_COUNT(&batch->ranges, struct batch_range);
-    if (!near)
+    if (near && extend(batch, near, stored, capacity)) {
+        number = (size_t)(near - (struct batch_range *)batch->ranges.data);
+    } else {
+        struct batch_range fresh = {link, stored->object, stored->offset};
+        if (near || batch->has_late_ranges || !extend(batch, &fresh, stored, capacity)) {
+            if (batch->frames.size > 0)
+                return false;
+            batch->has_late_ranges = fresh.is_late = true;
+            fresh.size = stored->stored_size;
+        }
         bytes_add(&batch->ranges, &fresh, sizeof(fresh));
+    }
     add_piece(batch, (struct batch_piece){number, *stored, .from = (uint32_t)part.offset,
                                           .size = (uint32_t)part.length});
     return true;
@@ -90,6 +106,7 @@ void batch_clear(struct batch *batch)
     batch->text.size = batch->findings.size = 0;
     batch->open = (struct batch_frame){0};
     batch->stored_size = batch->size = 0;
+    batch->has_late_ranges = false;
 }
 
 void batch_free(struct batch *batch)

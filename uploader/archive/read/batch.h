@@ -11,6 +11,7 @@ struct batch_range {
     uint32_t object;
     uint64_t offset;
     size_t size;
+    bool is_late;    /* there is no room for it until the earlier ones have been used */
     size_t position; /* in the buffer; the downloader's */
 };
 
@@ -41,12 +42,14 @@ struct batch {
     struct bytes text;
     struct bytes findings;
     struct batch_frame open; /* being put together; its counts are set when it ends */
-    size_t stored_size;
+    size_t stored_size;      /* of the ranges that are not late */
+    bool has_late_ranges;    /* then the open frame is its only one, and they come last */
     uint64_t size;
 };
 
 /* Adds part of a stored frame to the open frame. False, with nothing changed, if the downloads
- * would then exceed `capacity`. */
+ * would then exceed `capacity` and the batch has other frames. If it has none, the range is late.
+ */
 bool batch_add_piece(struct batch *batch, unsigned link, const struct frame_place *stored,
                      struct extent part, size_t capacity);
 void batch_add_text(struct batch *batch, struct slice text);

@@ -35,23 +35,29 @@ static struct key key_of(const struct dispatcher *dispatcher, const struct batch
     return key_in_series(&manifest->summary.push, manifest_data_series(manifest), range->object);
 }
 
+static int download_range(struct dispatcher *dispatcher, unsigned slot,
+                          const struct batch_range *range, struct failure *why)
+{
+    while (sem_wait(&dispatcher->download_turns) != 0)
+        ;
+    int error =
+        store_get(dispatcher->task->store, key_of(dispatcher, range).text, range->offset,
+                  buffer_at(dispatcher->downloads, slot) + range->position, range->size, why);
+    sem_post(&dispatcher->download_turns);
+    return chain_blame(dispatcher->chain, range->link, error, why);
+}
+
 static int download(struct dispatcher *dispatcher, unsigned slot, struct failure *why)
 {
     const struct batch *batch = &dispatcher->batches[slot];
-    while (sem_wait(&dispatcher->download_turns) != 0)
-        ;
+    size_t count = ARRAY_COUNT(&batch->ranges, struct batch_range);
     int error = 0;
-    for (size_t at = 0, position = 0;
-         !error && at < ARRAY_COUNT(&batch->ranges, struct batch_range); at++) {
+    for (size_t at = 0, position = 0; !error && at < count && !ranges_of(batch)[at].is_late; at++) {
         struct batch_range *range = &ranges_of(batch)[at];
         range->position = position;
         position += range->size;
-        error =
-            store_get(dispatcher->task->store, key_of(dispatcher, range).text, range->offset,
-                      buffer_at(dispatcher->downloads, slot) + range->position, range->size, why);
-        error = chain_blame(dispatcher->chain, range->link, error, why);
+        error = download_range(dispatcher, slot, range, why);
     }
-    sem_post(&dispatcher->download_turns);
     return error;
 }
 
@@ -88,7 +94,8 @@ static int compare_origins(const void *left, const void *right)
     return (a->stored.offset > b->stored.offset) - (a->stored.offset < b->stored.offset);
 }
 
-/* Into the worker's scratch. Pieces are sorted, so that each stored frame is expanded once. */
+/* Into the worker's scratch. Pieces are sorted, so that each stored frame is expanded once, and a
+ * late range can take the place of those before it. */
 static int put_together(struct dispatcher *dispatcher, unsigned slot, unsigned worker,
                         const struct batch_frame *frame, struct failure *why)
 {
@@ -102,7 +109,12 @@ static int put_together(struct dispatcher *dispatcher, unsigned slot, unsigned w
     for (const struct batch_piece *piece = pieces; piece < pieces + frame->piece_count; piece++) {
         bool is_text = piece->range == PIECE_OF_TEXT;
         bool is_at_hand = is_text || (piece > pieces && compare_origins(piece - 1, piece) == 0);
-        int error = is_at_hand ? 0 : expand(dispatcher, slot, worker, piece, expanded, why);
+        bool begins_range = !is_text && (piece == pieces || piece[-1].range != piece->range);
+        int error = 0;
+        if (begins_range && ranges_of(batch)[piece->range].is_late)
+            error = download_range(dispatcher, slot, &ranges_of(batch)[piece->range], why);
+        if (!error && !is_at_hand)
+            error = expand(dispatcher, slot, worker, piece, expanded, why);
         if (error)
             return error;
         memcpy(out + piece->to, (is_text ? batch->text.data : expanded) + piece->from, piece->size);
