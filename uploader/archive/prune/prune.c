@@ -9,12 +9,20 @@
 #include "archive/prune/traces.h"
 #include "base/cleanup.h"
 
+/* A backup that is needed. All links of a chain have one seed, which is 0 here if it is unknown. */
+struct link {
+    struct push_id push;
+    uint64_t depth;
+    uint64_t page_seed;
+};
+
 struct pruner {
     struct store *store;
     const struct prune_options *options;
     struct failure *why;
     struct catalog catalog;
-    bool *kept; /* for each backup of the catalog */
+    bool *kept;        /* for each backup of the catalog */
+    struct bytes gaps; /* an array of the links that the catalog lacks */
     struct traces leftovers;
     bool found_damage;
 };
@@ -34,13 +42,35 @@ static int load_if_committed(const struct pruner *pruner, const struct push_id *
 }
 
 /* Only this sets `kept`, so a chain that is kept from some link on need not be followed. */
-static void keep_chain(struct pruner *pruner, const struct push_id *top)
+static void keep_chain(struct pruner *pruner, struct link link)
 {
     const struct catalog *catalog = &pruner->catalog;
-    for (const struct backup_summary *link = catalog_find(catalog, top);
-         link && !pruner->kept[link - catalog->backups];
-         link = catalog_find(catalog, &link->parent))
-        pruner->kept[link - catalog->backups] = true;
+    for (const struct backup_summary *backup; (backup = catalog_find(catalog, &link.push));) {
+        bool was_kept = pruner->kept[backup - catalog->backups];
+        pruner->kept[backup - catalog->backups] = true;
+        if (was_kept || backup->depth == 0)
+            return;
+        link = (struct link){backup->parent, backup->depth - 1, link.page_seed};
+    }
+    bytes_add(&pruner->gaps, &link, sizeof(link));
+}
+
+/* A missing manifest may come back: from another prune, or by the user's hand. So that backup's
+ * objects stay, and so does every backup that it may build on. */
+static bool gap_may_need(const struct pruner *pruner, struct link link)
+{
+    const struct link *gaps = (const struct link *)pruner->gaps.data;
+    for (size_t at = 0; at < ARRAY_COUNT(&pruner->gaps, struct link); at++) {
+        if (push_id_equal(&gaps[at].push, &link.push) ||
+            (gaps[at].page_seed == link.page_seed && gaps[at].depth > link.depth))
+            return true;
+    }
+    return false;
+}
+
+static struct link link_of(const struct manifest *manifest)
+{
+    return (struct link){manifest->summary.push, manifest->summary.depth, manifest->page_seed};
 }
 
 /* The manifest is read after the lease: a push deletes its lease only after it has committed. */
@@ -51,7 +81,11 @@ static int keep_parent_of(struct pruner *pruner, const struct push_id *push)
     AUTO_MANIFEST struct manifest manifest = {0};
     int error = lease_examine(pruner->store, push, &lease, &parent, pruner->why);
     int committed = error ? error : load_if_committed(pruner, push, &manifest);
-    keep_chain(pruner, committed > 0 ? &manifest.summary.parent : &parent);
+    const struct backup_summary *child = &manifest.summary;
+    if (committed > 0 && child->depth > 0)
+        keep_chain(pruner, (struct link){child->parent, child->depth - 1, manifest.page_seed});
+    else if (*parent.id)
+        keep_chain(pruner, (struct link){parent});
     return committed >= 0 || (!error && committed == -EBADMSG) ? 0 : committed;
 }
 
@@ -66,12 +100,20 @@ static int keep_parents_of_newcomers(struct pruner *pruner)
         if (!catalog_find(&pruner->catalog, &items[at].push))
             error = keep_parent_of(pruner, &items[at].push);
     }
+    return !error && pruner->gaps.failed ? out_of_memory(pruner->why) : error;
+}
+
+static int keep_if_needed(struct pruner *pruner, struct link link)
+{
+    int error = pruner->options->dry_run ? 0 : keep_parents_of_newcomers(pruner);
+    if (gap_may_need(pruner, link))
+        keep_chain(pruner, link);
     return error;
 }
 
 /* A push writes its lease and later looks for its parent's manifest. Here the manifest is deleted
  * and then the leases are looked at, so one of the two always sees the other. */
-static int withdraw_manifest(struct pruner *pruner, size_t which)
+static int withdraw_manifest(struct pruner *pruner, size_t which, struct link link)
 {
     const struct push_id *push = &pruner->catalog.backups[which].push;
     struct key key = key_of_manifest(push->name);
@@ -82,7 +124,7 @@ static int withdraw_manifest(struct pruner *pruner, size_t which)
         return error == -ENOENT ? 0 : error;
     error = store_delete(pruner->store, key.text, pruner->why);
     if (!error)
-        error = keep_parents_of_newcomers(pruner);
+        error = keep_if_needed(pruner, link);
     if (!error && !pruner->kept[which])
         return 0;
     struct failure unrestored;
@@ -105,9 +147,11 @@ static int delete_backup(struct pruner *pruner, size_t which)
     if (committed <= 0)
         return committed;
     if (lease == LEASE_LIVE)
-        keep_chain(pruner, push);
-    if (!pruner->kept[which] && !pruner->options->dry_run) {
-        error = withdraw_manifest(pruner, which);
+        keep_chain(pruner, link_of(&manifest));
+    /* Beforehand too, since a prune that is killed cannot put a manifest back. */
+    error = keep_if_needed(pruner, link_of(&manifest));
+    if (!error && !pruner->kept[which] && !pruner->options->dry_run) {
+        error = withdraw_manifest(pruner, which, link_of(&manifest));
         if (!error && !pruner->kept[which])
             error = sweep(pruner->store, push, pruner->why);
     }
@@ -117,12 +161,13 @@ static int delete_backup(struct pruner *pruner, size_t which)
 }
 
 /* Before older backups are deleted for its sake. */
-static int check_kept_backup(struct pruner *pruner, struct backup_summary *backup)
+static int keep_and_check(struct pruner *pruner, struct backup_summary *backup)
 {
     AUTO_MANIFEST struct manifest manifest = {0};
     int committed = load_if_committed(pruner, &backup->push, &manifest);
     int error =
         committed > 0 ? chain_check(pruner->store, &manifest, false, pruner->why) : committed;
+    keep_chain(pruner, (struct link){backup->push, backup->depth, manifest.page_seed});
     backup->lacks_objects = committed == 0 || error;
     if (!is_damage(error))
         return error;
@@ -137,11 +182,8 @@ static int choose_kept_backups(struct pruner *pruner)
     int64_t now = store_now(pruner->store);
     int error = 0;
     for (size_t at = catalog->count; !error && at-- > 0;) {
-        if (retention_keeps(&pruner->options->retention, catalog->backups, catalog->count, at,
-                            now)) {
-            error = check_kept_backup(pruner, &catalog->backups[at]);
-            keep_chain(pruner, &catalog->backups[at].push);
-        }
+        if (retention_keeps(&pruner->options->retention, catalog->backups, catalog->count, at, now))
+            error = keep_and_check(pruner, &catalog->backups[at]);
     }
     return error ? error : keep_parents_of_newcomers(pruner);
 }
@@ -195,6 +237,8 @@ static int clear_if_dead(struct pruner *pruner, const struct trace *trace)
                    : 0;
     bool is_dead =
         lease == LEASE_DEAD || (lease == LEASE_NONE && is_stale(pruner, trace->last_written));
+    if (is_dead && gap_may_need(pruner, (struct link){*push, MAX_CHAIN}))
+        return 0;
     error = is_dead && !dry_run ? sweep(pruner->store, push, pruner->why) : 0;
     if (!error)
         report(pruner, is_dead ? PRUNE_CLEAR : PRUNE_SPARE, push);
@@ -243,6 +287,7 @@ int prune(struct store *store, const struct prune_options *options, struct failu
         error = prune_catalog(&pruner);
     catalog_free(&pruner.catalog);
     traces_free(&pruner.leftovers);
+    bytes_free(&pruner.gaps);
     free(pruner.kept);
     return error;
 }
