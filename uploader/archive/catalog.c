@@ -220,17 +220,21 @@ static int note_size(void *context, const struct store_object *object)
     return 0;
 }
 
+int catalog_check_size(struct store *store, const char *key, uint64_t expected, struct failure *why)
+{
+    struct store_object object;
+    int error = store_stat(store, key, &object, why);
+    if (error)
+        return error == -ENOENT ? object_is_missing(store, key, why) : error;
+    return check_size(store, key, object.size, expected, why);
+}
+
+/* A server's listing may lag behind its objects. */
 static int check_listed(struct store *store, const char *key, uint64_t size, uint64_t expected,
                         struct failure *why)
 {
-    if (size == 0) { /* a server's listing may lag behind its objects */
-        struct store_object object;
-        int error = store_stat(store, key, &object, why);
-        if (error)
-            return error == -ENOENT ? object_is_missing(store, key, why) : error;
-        size = object.size;
-    }
-    return check_size(store, key, size, expected, why);
+    return size == 0 ? catalog_check_size(store, key, expected, why)
+                     : check_size(store, key, size, expected, why);
 }
 
 static int compare_sizes(struct store *store, const struct size_survey *survey, bool all,

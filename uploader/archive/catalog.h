@@ -54,6 +54,10 @@ static inline bool is_damage(int error)
 int catalog_check_sizes(struct store *store, const struct manifest *manifest, bool all,
                         struct failure *why);
 
+/* The same for one object, without a listing. */
+int catalog_check_size(struct store *store, const char *key, uint64_t expected,
+                       struct failure *why);
+
 /* Fetches a small object whole and checks it against `sum`. The caller frees *data. */
 int catalog_fetch(struct store *store, const char *key, const struct object_sum *sum, char **data,
                   struct failure *why);

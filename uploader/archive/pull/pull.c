@@ -92,6 +92,12 @@ static int measure(struct pull *pull, const struct entry *entry, struct failure 
     return 0;
 }
 
+static bool is_wanted(void *context, const char *path)
+{
+    const struct pull *pull = context;
+    return selection_place(&pull->selection, path) && !is_left_out(pull, path);
+}
+
 static int choose_entries(struct pull *pull, struct failure *why)
 {
     const struct pull_options *options = pull->options;
@@ -105,6 +111,8 @@ static int choose_entries(struct pull *pull, struct failure *why)
     if (!error && unmatched)
         return failure_set(why, -ENOENT, "the backup holds no %s; `list --name %s` shows its paths",
                            unmatched, summary->push.name);
+    if (!error && options->path_count > 0 && pull->chain.count > 1)
+        error = verify_files_are_whole(pull->task->store, &pull->chain, is_wanted, pull, why);
     return error ? error : for_each_entry(pull, measure, why);
 }
 
@@ -181,7 +189,7 @@ static int take_entry(void *context, const struct entry *stored, void **file, st
 static void take_note(void *context, const struct note *note)
 {
     struct pull *pull = context;
-    if (selection_place(&pull->selection, note->path) && !is_left_out(pull, note->path))
+    if (is_wanted(pull, note->path))
         pull->result->incomplete += note_report(note);
 }
 

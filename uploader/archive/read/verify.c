@@ -24,6 +24,42 @@ int verify_chain_is_whole(struct store *store, const struct chain *chain, struct
     return error || chain->count == 1 ? error : resolve_all(store, chain, NULL, why);
 }
 
+struct object_checker {
+    struct store *store;
+    const struct chain *chain;
+    uint64_t passed[MAX_CHAIN + 1]; /* for each link, how many of its objects */
+};
+
+static int check_object_of_run(void *context, const struct run *run, unsigned link,
+                               struct failure *why)
+{
+    struct object_checker *checker = context;
+    uint32_t number = run->frame.object;
+    if (number < checker->passed[link])
+        return 0;
+    checker->passed[link] = number + 1;
+    const struct manifest *manifest = chain_link(checker->chain, link);
+    enum series series = manifest_data_series(manifest);
+    struct key key = key_in_series(&manifest->summary.push, series, number);
+    int error = catalog_check_size(checker->store, key.text,
+                                   manifest_object(manifest, series, number)->size, why);
+    return chain_blame(checker->chain, link, error, why);
+}
+
+int verify_files_are_whole(struct store *store, const struct chain *chain,
+                           bool (*is_wanted)(void *context, const char *path), void *context,
+                           struct failure *why)
+{
+    AUTO_RESOLVER struct resolver resolver = {0};
+    struct object_checker checker = {store, chain};
+    int error = resolver_init(&resolver, store, chain, why);
+    while (!error && !(error = layer_next(resolver.layers, why)) && resolver.layers->entry) {
+        if (is_wanted(context, resolver.layers->entry->path))
+            error = resolver_visit_runs(&resolver, check_object_of_run, &checker, why);
+    }
+    return error;
+}
+
 static int check_digest(const struct chain *chain, const struct sha256_text *digest,
                         struct failure *why)
 {

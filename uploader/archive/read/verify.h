@@ -12,5 +12,10 @@ int verify(struct task *task, const struct manifest *manifest, uint64_t download
 /* Before a restore: checks without downloading data that every page has an object to come from. */
 int verify_chain_is_whole(struct store *store, const struct chain *chain, struct failure *why);
 
+/* The same for some files, whatever else is damaged. */
+int verify_files_are_whole(struct store *store, const struct chain *chain,
+                           bool (*is_wanted)(void *context, const char *path), void *context,
+                           struct failure *why);
+
 /* After one: checks the objects that it did not need, the page hashes and SHA256SUMS. */
 int verify_spare_objects(struct store *store, const struct chain *chain, struct failure *why);
