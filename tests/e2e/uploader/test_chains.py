@@ -149,3 +149,67 @@ def test_push_whose_parent_is_deleted_meanwhile_keeps_nothing(remote, scripted, 
         assert push.wait(PATIENCE) == 1
         assert b"the parent was lost" in push.stderr.read()
     assert scripted.keys("store/b/") == []
+
+
+def test_prune_does_not_touch_the_manifest_of_a_parent_that_it_can_see(remote, scripted, source):
+    """It might be killed before it has put the manifest back."""
+    uploader = remote(scripted)
+    make_chain(uploader, source, "a", "b")
+    make_chain(uploader, source, "newer")
+    scripted.server.play(stall := s3_faults.Stall(), "DeleteObject", key="delta-")
+    with uploader.start("prune", "-q", "--keep=1", uploader.store) as prune:
+        assert stall.reached.wait(PATIENCE)
+        uploader.push(source, "--name=c", "--parent=a")
+        stall.release()
+        assert prune.wait(PATIENCE) == 0
+    assert not [request for request in scripted.server.seen("DeleteObject")
+                if request.key.startswith("store/a/") and "lease" not in request.key]
+
+
+def test_second_prune_spares_a_chain_whose_manifest_the_first_will_put_back(remote, scripted,
+                                                                            source):
+    uploader = remote(scripted)
+    make_chain(uploader, source, "a", "b")
+    make_chain(uploader, source, "newer")
+    for stored in scripted.server.storage.objects.values():
+        stored.modified -= 86400
+    scripted.server.play(deleting := s3_faults.Stall(), "DeleteObject", key="b/manifest.json")
+    scripted.server.play(putting := s3_faults.Stall(), "PutObject", key="b/manifest.json")
+    with uploader.start("prune", "-q", "--keep=1", uploader.store) as first:
+        assert deleting.reached.wait(PATIENCE)
+        uploader.push(source, "--name=c", "--parent=b")
+        deleting.release()
+        assert putting.reached.wait(PATIENCE)
+        uploader.run("prune", "--keep=1", uploader.store, status=1)
+        putting.release()
+        assert first.wait(PATIENCE) == 0
+    uploader.assert_restores(source, "--name=c")
+
+
+def test_chain_can_be_mended_after_a_prune_until_its_top_is_given_up(local, source):
+    make_chain(local, source, "unrelated")
+    make_chain(local, source, "a", "b")
+    make_chain(local, source, "newer")
+    local.push(source, "--name=c", "--parent=b")
+    manifest = local.store / "b/manifest.json"
+    sound = manifest.read_bytes()
+    manifest.write_text("{}")
+    assert local.json("prune", "--keep=1", status=1)["deleted"] == ["unrelated"]
+    manifest.write_bytes(sound)
+    local.assert_restores(source)
+
+    manifest.unlink()
+    make_chain(local, source, "newest")
+    assert local.json("prune", "--keep=1")["deleted"] == ["c", "a", "newer"]
+
+
+@pytest.mark.parametrize("harm", [lose_pages, spoil_index, rename_entry])
+def test_named_paths_are_restored_all_or_none_from_a_broken_chain(local, source, scratch, harm):
+    make_chain(local, source, "a", "b", "c")
+    (source / "0-empty").touch()
+    local.push(source, "--incremental")
+    harm(local, source)
+    assert "is broken at b" in local.pull(scratch / "copy", "0-empty", "b", status=1).stderr
+    assert not (scratch / "copy").exists()
+    local.pull(scratch / "copy", "c")
+    assert (scratch / "copy/c").read_bytes() == (source / "c").read_bytes()

@@ -34,6 +34,18 @@ def test_device_comes_back_as_a_raw_image_and_has_incrementals(local, image, scr
     assert (scratch / "copy" / f"{Path(device).name}.raw").read_bytes() == image.read_bytes()
 
 
+def test_device_is_known_by_the_link_that_names_it(local, image, scratch):
+    """Numbers such as dm-3 and sdb go to other volumes after a snapshot or a reboot."""
+    with loop_device(image) as one, loop_device(image) as other:
+        for name, link, device in (("a", "db", one), ("b", "web", one), ("c", "db", other)):
+            (scratch / link).unlink(missing_ok=True)
+            (scratch / link).symlink_to(device)
+            local.push(scratch / link, "--incremental", "--name", name)
+    assert [(backup["source"], backup.get("parent")) for backup in local.json("list")] == [
+        (f"{scratch}/db", None), (f"{scratch}/web", None), (f"{scratch}/db", "a")]
+    assert local.json("list")[-1]["new_bytes"] == 0
+
+
 def test_device_that_is_written_to_meanwhile_gives_exit_4(remote, scripted, image):
     uploader = remote(scripted)
     scripted.server.play(stall := s3_faults.Stall(), "CreateMultipartUpload")

@@ -134,6 +134,47 @@ def test_single_file_has_incrementals_too(local, source, scratch):
     assert local.cat() == (scratch / "copy").read_bytes() == path.read_bytes()
 
 
+def test_single_file_builds_on_its_parent_under_any_name(local, source, scratch):
+    path = source / "sunday"
+    write_random(path, MIB)
+    local.push(path, "--label=image")
+    for number, name in enumerate(("monday", "tuesday")):
+        path = path.rename(source / name)
+        overwrite(path, number * PAGE, b"changed")
+        assert push_incremental(local, path, name, "--label=image")["new_bytes"] == PAGE
+    local.pull(f"{scratch}/copy/")
+    assert (scratch / "copy/tuesday").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("memory, base_memory", [("8M", "256M"), ("64M", "12M")])
+def test_scattered_changes_are_not_downloaded_over_and_over(remote, scripted, source, scratch,
+                                                            memory, base_memory):
+    uploader = remote(scripted)
+    path = source / "file"
+    write_random(path, 4 * MIB)
+    uploader.push(path, "-o", f"memory={base_memory}")  # which sets the size of its frames
+    for link in range(1, 6):
+        with open(path, "r+b") as file:
+            for page in range(4 * MIB // PAGE):
+                if page % 16 >= link:
+                    os.pwrite(file.fileno(), b"link %d" % link, page * PAGE)
+        uploader.push(path, "--incremental")
+    stored = sum(backup["stored_bytes"] for backup in uploader.json("list"))
+    sizes = []
+
+    def count(request, serve):
+        reply = serve()
+        sizes.append(len(reply.body))
+        return reply
+
+    scripted.server.play(count, "GetObject", times=10**6)
+    uploader.pull(scratch / "copy", "-o", f"memory={memory}")
+    assert sum(sizes) < 2 * stored
+    assert uploader.cat("-o", f"memory={memory}") == path.read_bytes()
+    assert (scratch / "copy").read_bytes() == path.read_bytes()
+
+
 def test_named_paths_come_from_the_chain(local, source, scratch):
     for name in "abc":
         write_random(source / name, 3 * MIB, name)

@@ -24,6 +24,17 @@ static int open_pipe(const char *path, struct push_input *input, struct failure 
     return input->fd < 0 ? failure_set(why, -errno, "cannot read %s: %m", input->name) : 0;
 }
 
+/* A link such as /dev/vg/db stays with its volume, while dm-3 or sdb may be another's tomorrow. */
+static void name_by_link(const char *path, struct push_input *input)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof(copy), "%s", path);
+    AUTO_FREE char *directory = realpath(dirname(copy), NULL);
+    if (directory && !text_starts_with(directory, "/proc/") && !text_equal(path, "/dev/stdin"))
+        snprintf(input->alias, sizeof(input->alias), "%s/%s", directory[1] ? directory : "",
+                 path_name(path));
+}
+
 int push_input_open(const char *path, bool strict, struct push_input *input, struct failure *why)
 {
     *input = (struct push_input){.fd = -1};
@@ -36,6 +47,8 @@ int push_input_open(const char *path, bool strict, struct push_input *input, str
         return failure_set(
             why, -EINVAL,
             "cannot back up %s: it is not a directory, a file, a block device or a pipe", path);
+    if (S_ISBLK(status.st_mode))
+        name_by_link(path, input);
     input->kind = S_ISDIR(status.st_mode) ? BACKUP_TREE : BACKUP_FILE;
     return source_open_any(path, strict, &input->source, why);
 }

@@ -9,6 +9,7 @@
 struct push_input {
     enum backup_kind kind;
     char name[PATH_MAX];   /* for messages, and what tells its backups from other sources' */
+    char alias[PATH_MAX];  /* does the latter instead, unless it is empty */
     struct source *source; /* a tree, a file or a device; or NULL */
     int fd;                /* a pipe, or -1 */
     char *const *command;  /* or NULL */

@@ -62,7 +62,8 @@ static int describe(struct push *push, struct failure *why)
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof(host));
     message_escape(host, summary->host, sizeof(summary->host));
-    message_escape(options->label ? options->label : push->input->name, summary->source,
+    const char *source = *push->input->alias ? push->input->alias : push->input->name;
+    message_escape(options->label ? options->label : source, summary->source,
                    sizeof(summary->source));
     return 0;
 }

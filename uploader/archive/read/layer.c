@@ -159,6 +159,10 @@ int layer_next(struct layer *layer, struct failure *why)
 
 int layer_find(struct layer *layer, const char *path, struct failure *why)
 {
+    if (layer->index.series.manifest->summary.kind == BACKUP_FILE) {
+        int error = layer->entry ? 0 : layer_next(layer, why);
+        return error ? error : layer->entry != NULL;
+    }
     while (layer->entry ? path_order(layer->entry->path, path) < 0 : !layer->has_ended) {
         int error = layer_next(layer, why);
         if (error)

@@ -61,7 +61,7 @@ void layer_free(struct layer *layer);
 int layer_next(struct layer *layer, struct failure *why);
 
 /* Passes the entries that a walk would meet before `path`. Returns 1 if the current one then has
- * that path, 0 if not, or -errno. */
+ * that path, 0 if not, or -errno. A lone file's entry answers to any path. */
 int layer_find(struct layer *layer, const char *path, struct failure *why);
 
 /* The run of the current entry that starts at the page at `offset`, cut to `length`. */
