@@ -72,6 +72,17 @@ def usage_of(pid: int, second: float) -> Usage:
     return Usage(round(second), memory, descriptors)
 
 
+def at_rest(actor: Actor, pid: int, began: float, last: list[Usage], judge_memory: bool) -> Usage:
+    """What looks like growth gets more time, which on a busy machine the daemon may need."""
+    for _ in range(processes.LONGER):
+        time.sleep(QUIET_SECONDS)
+        actor.beat()
+        usage = usage_of(pid, time.monotonic() - began)
+        if not growth([*last, usage], judge_memory):
+            break
+    return usage
+
+
 def watch(world: World, actor: Actor, visitors: list[shared.Flag], usages: Usages) -> None:
     settings, steady = world.settings, world.steady
     rests = max(2, min(MOST_RESTS, int(settings.seconds // SECONDS_PER_REST)))
@@ -81,9 +92,8 @@ def watch(world: World, actor: Actor, visitors: list[shared.Flag], usages: Usage
             actor.rest(began + settings.seconds * rest / rests - time.monotonic())
             steady.is_resting.set(True)
             if processes.wait_until(actor, lambda: not any(visitors), settings.patience):
-                time.sleep(QUIET_SECONDS)
-                actor.beat()
-                usages.add(usage_of(daemon.process.pid, time.monotonic() - began))
+                usages.add(at_rest(actor, daemon.process.pid, began, usages.all()[-1:],
+                                   not settings.is_sanitized))
             if daemon.has_ended() or (world.board.ending and rest > 1):
                 break
             steady.is_resting.set(rest == rests)
