@@ -13,30 +13,47 @@
 #include "engine/map_place.h"
 #include "mirror/audit/logfile.h"
 #include "source/cluster.h"
+#include "source/within.h"
 
 void warn_of_running_cluster(struct source *source)
 {
     struct running_cluster cluster;
-    if (source_find_running_cluster(source, &cluster))
+    if (source_find_other_cluster(source, getenv(HELD_BACKUP_VARIABLE), &cluster))
         message_warning("PostgreSQL is running in %s: a plain copy of it can start cleanly and yet "
                         "be corrupt; use 'quietfs-s3 push --postgres', or put 'quietfs-s3 "
                         "postgres' around a tool that does not start a backup itself",
                         cluster.path);
 }
 
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 int open_outputs(const struct site *sites, size_t count, struct settings *settings,
                  struct audit **audit, struct failure *why)
 {
     const char *log = settings->mirror.audit;
+    const char *map = settings->engine.map;
     int error = 0;
     for (const struct site *site = sites; !error && site < sites + count; site++) {
         error = map_place_check(&settings->engine, source_root(site->source), why);
+        if (!error && map)
+            error = source_refuse_inside(site->source, "the map", map, why);
         if (!error && log)
             error = logfile_check_place(log, site->source, why);
     }
     if (error)
         return error == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
-    return log && audit_open(log, audit, why) ? EXIT_FAILED : EXIT_DONE;
+    if (log && audit_open(log, audit, why))
+        return EXIT_FAILED;
+    if (log && map && is_same_file(log, map))
+        return failure_set(why, EXIT_USAGE,
+                           "audit=%s and map=%s are the same file; give each its own", log, map);
+    return EXIT_DONE;
 }
 
 /* Every file that any reader has open is a descriptor here. */

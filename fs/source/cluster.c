@@ -26,6 +26,7 @@ struct server {
 struct search {
     struct source *source;
     struct running_cluster *cluster;
+    const char *known; /* a directory to pass over, or NULL */
     struct server servers[SERVERS_MAX];
     size_t count;
     bool has_hidden; /* a server runs whose directory this user may not look at */
@@ -99,6 +100,8 @@ static bool has_file(int directory, const char *name)
 /* `path` is absolute, and in the source. */
 static bool try_directory(struct search *search, const char *path)
 {
+    if (search->known && text_equal(path, search->known))
+        return false;
     struct statx attributes;
     const char *within = path_beneath(path, source_path(search->source));
     AUTO_CLOSE int directory =
@@ -147,7 +150,13 @@ static int try_finding(const struct finding *finding, void *search)
 
 bool source_find_running_cluster(struct source *source, struct running_cluster *cluster)
 {
-    struct search search = {source, cluster};
+    return source_find_other_cluster(source, NULL, cluster);
+}
+
+bool source_find_other_cluster(struct source *source, const char *known,
+                               struct running_cluster *cluster)
+{
+    struct search search = {source, cluster, known};
     if (source_single_name(source))
         return false;
     bool found = try_servers(&search);

@@ -5,6 +5,9 @@
 
 #include "source/source.h"
 
+/* For the command of `quietfs-s3 postgres`: the real path of the cluster whose backup is open. */
+#define HELD_BACKUP_VARIABLE "QUIETFS_POSTGRES_BACKUP"
+
 struct running_cluster {
     char path[PATH_MAX]; /* of its data directory; absolute */
     bool is_top;         /* that is the source itself, not a directory beneath it */
@@ -16,6 +19,10 @@ struct running_cluster {
  * the server's working directory, else (and in a container) within three levels of the top.
  * Moves no access time, and lists no directory unless a PostgreSQL runs on this machine. */
 bool source_find_running_cluster(struct source *source, struct running_cluster *cluster);
+
+/* The same, but passes over the one whose real path is `known`, unless that is NULL. */
+bool source_find_other_cluster(struct source *source, const char *known,
+                               struct running_cluster *cluster);
 
 /* The same for the one directory `path`, relative to the top, however deep it lies. */
 bool source_runs_cluster_in(struct source *source, const char *path,

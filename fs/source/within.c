@@ -1,9 +1,11 @@
 #include "source/within.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "source/mounts.h"
 
@@ -55,4 +57,23 @@ bool source_contains(const struct source *source, const char *path)
     }
     mount_table_free(&table);
     return contains;
+}
+
+char *output_place(const char *path)
+{
+    struct stat file;
+    AUTO_FREE char *copy = strdup(path);
+    return copy ? realpath(stat(path, &file) == 0 ? copy : dirname(copy), NULL) : NULL;
+}
+
+int source_refuse_inside(const struct source *source, const char *what, const char *path,
+                         struct failure *why)
+{
+    AUTO_FREE char *real = output_place(path);
+    if (!real || !source_contains(source, real))
+        return 0;
+    return failure_set(why, -EINVAL,
+                       "%s %s would lie inside the source %s, which must not change; put it on "
+                       "another file system",
+                       what, path, source_path(source));
 }

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "archive/command.h"
@@ -7,6 +8,7 @@
 #include "cli/postgres_push.h"
 #include "postgres/details.h"
 #include "postgres/supplement.h"
+#include "source/cluster.h"
 
 struct options {
     const char *output;
@@ -51,8 +53,11 @@ static int open_cluster(struct session *session, const struct options *options,
         return failure_set(&session->why, -EACCES,
                            "the role may not ask where the data directory is; give --pgdata, or "
                            "GRANT pg_read_all_settings");
-    return supplement_open(supplement, server, data, options->output,
-                           session->engine_settings.strict, &session->why);
+    error = supplement_open(supplement, server, data, options->output,
+                            session->engine_settings.strict, &session->why);
+    if (!error)
+        setenv(HELD_BACKUP_VARIABLE, source_path(supplement->data), true);
+    return error;
 }
 
 static int back_up(struct session *session, const struct options *options, struct server *server,

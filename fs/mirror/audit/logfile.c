@@ -1,7 +1,6 @@
 #include "mirror/audit/logfile.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -18,6 +17,7 @@ struct logfile {
     const char *path;
     int fd;
     bool is_regular;
+    bool had_name;
 
     atomic_bool failed;
     pthread_mutex_t lock; /* guards the file's end, and this: */
@@ -32,24 +32,17 @@ static int cannot_write(const char *path, int error, struct failure *why)
                        path, strerror(-error));
 }
 
-/* The real path of the file, or of the directory that it will be made in. */
-static char *resolve(const char *path, bool exists)
-{
-    AUTO_FREE char *copy = strdup(path);
-    return copy ? realpath(exists ? copy : dirname(copy), NULL) : NULL;
-}
-
 int logfile_check_place(const char *path, struct source *source, struct failure *why)
 {
     struct stat file;
     bool exists = stat(path, &file) == 0;
-    if (exists && (S_ISFIFO(file.st_mode) || S_ISCHR(file.st_mode)))
-        return 0;
+    if (exists && (S_ISFIFO(file.st_mode) || S_ISCHR(file.st_mode))) /* writes move its times */
+        return source_refuse_inside(source, "the audit log", path, why);
     if (exists && !S_ISREG(file.st_mode))
         return failure_set(why, -EINVAL, "cannot write the audit log %s: it is not a file", path);
     if (!exists && lstat(path, &file) == 0)
         return cannot_write(path, -ENOENT, why); /* a link that leads who knows where */
-    AUTO_FREE char *real = resolve(path, exists);
+    AUTO_FREE char *real = output_place(path);
     AUTO_CLOSE int place = real ? open(real, O_PATH | O_CLOEXEC) : -1;
     if (place < 0)
         return cannot_write(path, -errno, why);
@@ -57,11 +50,11 @@ int logfile_check_place(const char *path, struct source *source, struct failure 
     bool may_be_linked = exists && file.st_nlink > 1;
     if (source_contains(source, real) ||
         (shares_drives && (source_is_device(source) || may_be_linked)))
-        return failure_set(why, -EINVAL,
-                           "the audit log %s %s inside the source %s, which must not change; put it "
-                           "on another file system",
-                           path, may_be_linked ? "has hard links, and may lie" : "would lie",
-                           source_path(source));
+        return failure_set(
+            why, -EINVAL,
+            "the audit log %s %s inside the source %s, which must not change; put it "
+            "on another file system",
+            path, may_be_linked ? "has hard links, and may lie" : "would lie", source_path(source));
     if (shares_drives)
         message_warning("the audit log %s is on the file system of the source %s, and may take the "
                         "place of deleted data there; another file system is safer",
@@ -91,7 +84,7 @@ int logfile_open(const char *path, struct logfile **opened, struct failure *why)
     struct logfile *logfile = malloc(sizeof(*logfile));
     if (!logfile)
         return cannot_write(path, -ENOMEM, why);
-    *logfile = (struct logfile){path, take_fd(&fd), is_regular};
+    *logfile = (struct logfile){path, take_fd(&fd), is_regular, is_regular && file.st_nlink > 0};
     pthread_mutex_init(&logfile->lock, NULL);
     *opened = logfile;
     return 0;
@@ -111,8 +104,19 @@ static bool conclude(struct logfile *logfile, int error)
     if (error && !atomic_exchange(&logfile->failed, true))
         message_error("cannot write the audit log %s: %s; nothing more is served, since it could "
                       "not be recorded",
-                      logfile->path, strerror(-error));
+                      logfile->path, error == -ENOENT ? "it was deleted" : strerror(-error));
     return !logfile_has_failed(logfile);
+}
+
+/* A log that was deleted would take every write, and record nothing. */
+static int check_name(const struct logfile *logfile)
+{
+    struct stat now;
+    if (!logfile->had_name)
+        return 0;
+    if (fstat(logfile->fd, &now))
+        return -errno;
+    return now.st_nlink ? 0 : -ENOENT;
 }
 
 /* Called with the lock. */
@@ -134,7 +138,7 @@ static int append(struct logfile *logfile, const char *line, size_t length)
         logfile->since_drop = 0;
         posix_fadvise(logfile->fd, 0, 0, POSIX_FADV_DONTNEED);
     }
-    return 0;
+    return check_name(logfile);
 }
 
 bool logfile_add(struct logfile *logfile, const struct record *record)
@@ -156,7 +160,7 @@ bool logfile_add(struct logfile *logfile, const struct record *record)
 
 bool logfile_sync(struct logfile *logfile)
 {
-    int error = logfile->is_regular && fsync(logfile->fd) ? -errno : 0;
+    int error = logfile->is_regular && fsync(logfile->fd) ? -errno : check_name(logfile);
     posix_fadvise(logfile->fd, 0, 0, POSIX_FADV_DONTNEED);
     return conclude(logfile, error);
 }

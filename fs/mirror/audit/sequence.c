@@ -43,6 +43,7 @@ static bool make_room(struct sequence *sequence, uint64_t offset, size_t size)
             return false;
         struct piece *before = TAILQ_PREV(last, pieces, link);
         discard(sequence, last);
+        sequence->has_repeats = true;
         last = before;
     }
     return true;
@@ -52,8 +53,10 @@ static void hold(struct sequence *sequence, uint64_t offset, const void *bytes, 
 {
     size_t size = sizeof(struct piece) + length;
     struct piece *piece = make_room(sequence, offset, size) ? malloc(size) : NULL;
-    if (!piece)
+    if (!piece) {
+        sequence->has_repeats = true;
         return;
+    }
     *piece = (struct piece){.offset = offset, .length = length};
     memcpy(piece->bytes, bytes, length);
     sequence->held += size;
@@ -67,7 +70,8 @@ static void hold(struct sequence *sequence, uint64_t offset, const void *bytes, 
         TAILQ_INSERT_HEAD(&sequence->early, piece, link);
 }
 
-/* Takes the zeros up to `offset`, if a hole leads all the way there. Returns whether it is reached. */
+/* Takes the zeros up to `offset`, if a hole leads all the way there. Returns whether it is reached.
+ */
 static bool advance_to(struct sequence *sequence, uint64_t offset)
 {
     static const char zeros[16 * KIB];

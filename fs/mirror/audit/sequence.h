@@ -32,9 +32,9 @@ struct sequence_owner {
 
 struct sequence {
     struct sequence_owner owner;
-    uint64_t next;    /* all before it has been taken */
-    uint64_t zeros;   /* taken for holes */
-    bool has_repeats; /* some range came twice */
+    uint64_t next;                   /* all before it has been taken */
+    uint64_t zeros;                  /* taken for holes */
+    bool has_repeats;                /* some range came twice, or must, since it found no room */
     TAILQ_HEAD(pieces, piece) early; /* by offset */
     uint64_t held;
 };

@@ -330,6 +330,20 @@ def test_map_that_would_write_to_the_source_is_refused(quietfs, source, scratch,
         assert not (place / "map").exists()
 
 
+@pytest.mark.parametrize("bound", ["into", "out of"])
+def test_map_that_a_bind_mount_puts_in_the_source_is_refused(quietfs, source, scratch, cleanup,
+                                                             bound):
+    inside, outside = source / "nested", scratch / "maps"
+    real, alias = (outside, inside) if bound == "into" else (inside, outside)
+    cleanup.enter_context(tmpfs(real))
+    cleanup.enter_context(mounted(alias, "--bind", real))
+    (scratch / "mirror").mkdir()
+    result = run("timeout", "5", quietfs, "-f", "-o", zeroing(outside / "map"), source,
+                 scratch / "mirror", status=2)
+    assert "inside the source" in result.stderr
+    assert list(inside.iterdir()) == []
+
+
 @pytest.mark.parametrize("kind", ["ext4", "btrfs"])
 def test_map_on_the_device_being_read_is_refused(quietfs, source, scratch, cleanup, kind):
     cleanup.enter_context(loop_filesystem(kind, source))

@@ -257,6 +257,36 @@ def test_full_log_stops_the_readers_and_fails_the_run(audited_run, source, log):
     assert result.stderr.count("Input/output error") == 400 - len(records(log))
 
 
+@pytest.mark.parametrize("script", ['rm "$0"; cat file', 'cat file; rm "$0"'])
+def test_log_that_is_deleted_fails_the_run(audited_run, source, log, script):
+    (source / "file").write_text("text")
+    result = audited_run(source, "sh", "-c", f"{script}; true", log, cwd=source, status=1)
+    assert "cannot write the audit log" in result.stderr and "deleted" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["", "file"])
+def test_log_and_map_cannot_be_one_file(audited_run, source, log, name):
+    (source / "file").write_text("text")
+    result = audited_run(source / name, "cat", source / "file",
+                         options=f"map={log.parent}/./{log.name}", status=2)
+    assert result.stdout == "" and "same file" in result.stderr
+
+
+def test_fifo_takes_the_log_unless_it_is_in_the_source(quietfs, audited_run, source, log):
+    (source / "file").write_text("text")
+    for fifo in (log, source / "fifo"):
+        os.mkfifo(fifo)
+    with opened(log, os.O_RDONLY | os.O_NONBLOCK) as fd:
+        audited_run(source, "cat", source / "file")
+        assert json.loads(os.read(fd, 4096))["sha256"] == sha256(b"text")
+    with opened(source / "fifo", os.O_RDONLY | os.O_NONBLOCK):  # a write moves its time stamps
+        result = run(quietfs, "run", "-o", f"audit={source}/fifo", source, "--", "true", status=2)
+    assert "inside the source" in result.stderr
+    piped = run(quietfs, "run", "-o", "audit=/dev/stdout", source, "--", "grep", "-q", "t",
+                source / "file")
+    assert json.loads(piped.stdout)["sha256"] == sha256(b"text")
+
+
 @pytest.mark.parametrize("way", ["plain", "symlink", "dangling", "hard-link", "bind", "nested"])
 def test_log_inside_the_source_is_refused(quietfs, source, scratch, cleanup, way):
     (source / "folder").mkdir()

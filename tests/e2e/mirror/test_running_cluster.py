@@ -62,6 +62,13 @@ def test_run_warns_too(public_quietfs, data):
     assert warnings(run(public_quietfs, "run", data, "--", "true").stderr.splitlines())
 
 
+def test_no_warning_for_the_cluster_whose_backup_is_held_open(public_quietfs, data, source):
+    for held, count in ((data, 0), (source, 1)):
+        result = run(public_quietfs, "run", data.parent, "--", "true",
+                     env={**os.environ, "QUIETFS_POSTGRES_BACKUP": str(held)})
+        assert len(warnings(result.stderr.splitlines())) == count
+
+
 def test_a_user_who_cannot_see_the_server_is_warned_and_caches_nothing(mount, data, scratch):
     (scratch / "mirror").mkdir()
     give_to(OTHER_USER, scratch / "mirror")

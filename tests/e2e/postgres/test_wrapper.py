@@ -53,6 +53,10 @@ def test_only_an_accepted_exit_code_gives_a_label(wrap, output, quietfs, scratch
     assert (output / "backup_label").exists()
 
 
+def test_run_inside_it_is_not_advised_to_use_it(wrap, cluster, quietfs):
+    assert "is running" not in wrap("--", quietfs, "run", cluster.data, "--", "true").stderr
+
+
 def test_failure_after_the_command_leaves_only_what_the_command_wrote(cluster, wrap, output):
     script = 'touch "$0/base.tar"; psql "$2" -Xc "select pg_switch_wal()"; rm "$1"/pg_wal/0*'
     failure = wrap("--", "sh", "-c", script, output, cluster.data, cluster.conninfo, status=1,

@@ -120,6 +120,25 @@ TEST(test_nothing_is_held_once_the_other_files_have_all_the_room)
     assert_int_equal(sink.held, SEQUENCES_HELD_MAX);
 }
 
+TEST(test_range_that_was_not_held_and_comes_again_is_a_repeat)
+{
+    static const char far[SEQUENCE_HELD_MAX - 64];
+    for (int was_displaced = 0; was_displaced < 2; was_displaced++) {
+        struct sink sink;
+        struct sequence *sequence = begin(&sink);
+        size_t length = was_displaced ? sizeof(far) : 1;
+        sink.held = was_displaced ? 0 : SEQUENCES_HELD_MAX;
+        sequence_add(sequence, 100, far, length);
+        sink.held -= was_displaced ? 0 : SEQUENCES_HELD_MAX;
+        sequence_add(sequence, 1, far, 99);
+        sequence_add(sequence, 0, far, 1);
+        assert_int_equal(sink.length, 100);
+        sequence_add(sequence, 100, far, length);
+        assert_true(sequence_end_at(sequence, 100 + length));
+        assert_true(sequence->has_repeats);
+    }
+}
+
 TEST(test_too_large_a_hole_is_refused_without_any_work)
 {
     struct sink sink;
@@ -136,6 +155,7 @@ int main(void)
         cmocka_unit_test(test_any_order_gives_the_file_and_any_gap_is_noticed),
         cmocka_unit_test(test_far_reads_are_bounded_and_give_way_to_near_ones),
         cmocka_unit_test(test_nothing_is_held_once_the_other_files_have_all_the_room),
+        cmocka_unit_test(test_range_that_was_not_held_and_comes_again_is_a_repeat),
         cmocka_unit_test(test_too_large_a_hole_is_refused_without_any_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
