@@ -16,6 +16,8 @@ struct restore {
     const struct pull_options *options;
     struct tablespaces tablespaces; /* at their new locations */
     struct pull_result *result;
+    int harmless_error; /* waits until the other parts are written */
+    struct failure harmless_why;
 };
 
 static bool is_control(void *context, const char *path)
@@ -41,6 +43,11 @@ static int pull_part(struct restore *restore, struct pull_options *part, struct 
     part->downloads = restore->options->downloads;
     struct pull_result pulled;
     int error = pull(restore->task, restore->manifest, part, &pulled, why);
+    if (pulled.error_is_harmless) {
+        restore->harmless_error = error;
+        restore->harmless_why = *why;
+        error = 0;
+    }
     if (error == -ENOTEMPTY)
         return failure_set(why, error,
                            "%s is not empty, and files that are left there would corrupt the "
@@ -135,5 +142,8 @@ int restore_cluster(struct task *task, const struct manifest *manifest,
     if (!error)
         error = pull_control(&restore, why);
     tablespaces_close(&restore.tablespaces);
-    return error;
+    if (error || !restore.harmless_error)
+        return error;
+    *why = restore.harmless_why;
+    return restore.harmless_error;
 }

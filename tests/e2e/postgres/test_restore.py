@@ -122,3 +122,12 @@ def test_configuration_in_place_is_stored_as_it_is(cluster, backups):
     for name in ("postgresql.conf", "pg_hba.conf"):
         assert (copy.data / name).read_bytes() == (cluster.data / name).read_bytes()
     assert not (copy.data / "quietfs_config").exists()
+
+
+def test_cluster_is_restored_whole_if_only_its_page_hashes_are_lost(cluster, backups, new_cluster):
+    backups.push(cluster)
+    next(backups.store.glob("*/*/index-pages-*")).unlink()
+    copy = new_cluster()
+    assert "all of it was written" in backups.run("pull", backups.store, copy.data, status=1).stderr
+    assert (copy.data / "global/pg_control").exists()
+    copy.verify_backup()

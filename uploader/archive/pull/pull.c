@@ -297,7 +297,7 @@ int pull(struct task *task, const struct manifest *manifest, const struct pull_o
     if (!error && writes)
         error = restore(&pull, why);
     if (!error && writes && options->path_count == 0)
-        error = verify_spare_objects(task->store, &pull.chain, why);
+        error = verify_spare_objects(task->store, &pull.chain, &result->error_is_harmless, why);
     result->incomplete += pull.destination.incomplete;
     destination_close(&pull.destination, error || !writes);
     chain_free(&pull.chain);

@@ -24,7 +24,8 @@ struct pull_options {
 struct pull_result {
     uint64_t entries;
     uint64_t bytes;
-    uint64_t incomplete; /* what the backup lacks, or the destination would not take */
+    uint64_t incomplete;    /* what the backup lacks, or the destination would not take */
+    bool error_is_harmless; /* it is of objects that were not needed, and all was written */
 };
 
 /* After a 0 everything is on the drives. After an error, no file that is there lacks data. */

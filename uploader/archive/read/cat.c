@@ -58,5 +58,6 @@ int cat(struct task *task, const struct manifest *manifest, uint64_t downloads, 
         error = verify_chain_is_whole(task->store, &chain, why);
     if (!error)
         error = fetch(task, &chain, &budget, &client, why);
-    return error ? error : verify_spare_objects(task->store, &chain, why);
+    bool is_harmless;
+    return error ? error : verify_spare_objects(task->store, &chain, &is_harmless, why);
 }

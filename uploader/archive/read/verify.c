@@ -79,13 +79,15 @@ static int check_page_objects(struct store *store, const struct manifest *manife
     return error;
 }
 
-int verify_spare_objects(struct store *store, const struct chain *chain, struct failure *why)
+int verify_spare_objects(struct store *store, const struct chain *chain, bool *is_harmless,
+                         struct failure *why)
 {
     struct sha256_text digest = {""};
     int error = check_sums(store, chain->top, why);
     if (!error)
         error = chain->count > 1 ? resolve_all(store, chain, &digest, why)
                                  : check_page_objects(store, chain->top, why);
+    *is_harmless = error != 0;
     if (error)
         return failure_set(why, error, "%s; the data itself is sound, and all of it was written",
                            why->text);

@@ -17,5 +17,7 @@ int verify_files_are_whole(struct store *store, const struct chain *chain,
                            bool (*is_wanted)(void *context, const char *path), void *context,
                            struct failure *why);
 
-/* After one: checks the objects that it did not need, the page hashes and SHA256SUMS. */
-int verify_spare_objects(struct store *store, const struct chain *chain, struct failure *why);
+/* After one: checks the objects that it did not need, the page hashes and SHA256SUMS. Sets
+ * *is_harmless if it fails but finds no fault with the data. */
+int verify_spare_objects(struct store *store, const struct chain *chain, bool *is_harmless,
+                         struct failure *why);
