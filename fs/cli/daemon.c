@@ -38,13 +38,15 @@ int open_outputs(const struct site *sites, size_t count, struct settings *settin
 {
     const char *log = settings->mirror.audit;
     const char *map = settings->engine.map;
+    bool skips_nested = settings->engine.skips_nested;
     int error = 0;
     for (const struct site *site = sites; !error && site < sites + count; site++) {
-        error = map_place_check(&settings->engine, source_root(site->source), why);
-        if (!error && map)
+        if (map && !skips_nested)
             error = source_refuse_inside(site->source, "the map", map, why);
+        if (!error)
+            error = map_place_check(&settings->engine, source_root(site->source), why);
         if (!error && log)
-            error = logfile_check_place(log, site->source, why);
+            error = logfile_check_place(log, site->source, skips_nested, why);
     }
     if (error)
         return error == -EINVAL ? EXIT_USAGE : EXIT_FAILED;

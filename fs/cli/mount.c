@@ -89,6 +89,7 @@ static int prepare(struct job *job, char **operands, struct failure *why)
     warn_of_running_cluster(job->site.source);
     if (job->settings.mirror.allow_other)
         warn_if_sheltered(source_path(job->site.source));
+    job->settings.engine.skips_nested = job->settings.mirror.one_file_system;
     return open_outputs(&job->site, 1, &job->settings, &job->audit, why);
 }
 

@@ -39,12 +39,13 @@ int map_place_check(struct engine_settings *settings, int source, struct failure
     int error = place->sources ? 0 : open_directory(settings->map, place, why);
     if (error)
         return error;
-    if (overlap_is_beneath(place->directory, source))
+    bool shares_drives = overlap_writes_to(place->directory, source);
+    if ((shares_drives || !settings->skips_nested) && overlap_is_beneath(place->directory, source))
         return failure_set(why, -EINVAL,
                            "the map %s would lie inside the source, which is never written to; "
                            "put it on another file system",
                            settings->map);
-    if (overlap_writes_to(place->directory, source))
+    if (shares_drives)
         return failure_set(why, -EINVAL,
                            "the map %s would lie on the source's own device, which is never "
                            "written to; put it on another, or in /dev/shm",

@@ -61,6 +61,8 @@ struct engine_settings {
     bool salvages; /* no option: zeros for bad sectors, to a caller that reports them as errors */
     const char *map;
     struct map_place map_place;
+    bool
+        skips_nested; /* other file systems beneath the source are not read, and may hold the map */
 };
 
 /* Its target is a struct engine_settings. */

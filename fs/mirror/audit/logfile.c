@@ -1,6 +1,7 @@
 #include "mirror/audit/logfile.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -32,30 +33,46 @@ static int cannot_write(const char *path, int error, struct failure *why)
                        path, strerror(-error));
 }
 
-int logfile_check_place(const char *path, struct source *source, struct failure *why)
+/* A mirror leaves out directories only: a file of an overlay, or a bound one, may have any device.
+ */
+static bool is_in_other_file_system(const char *file, const struct source *source)
+{
+    AUTO_FREE char *copy = strdup(file);
+    AUTO_CLOSE int directory = copy ? open(dirname(copy), O_PATH | O_CLOEXEC) : -1;
+    return directory >= 0 && !overlap_writes_to(directory, source_root(source));
+}
+
+int logfile_check_place(const char *path, struct source *source, bool skips_nested,
+                        struct failure *why)
 {
     struct stat file;
     bool exists = stat(path, &file) == 0;
-    if (exists && (S_ISFIFO(file.st_mode) || S_ISCHR(file.st_mode))) /* writes move its times */
-        return source_refuse_inside(source, "the audit log", path, why);
-    if (exists && !S_ISREG(file.st_mode))
+    bool is_fifo = exists && S_ISFIFO(file.st_mode); /* a write moves its time stamps */
+    if (exists && S_ISCHR(file.st_mode))
+        return 0;
+    if (exists && !is_fifo && !S_ISREG(file.st_mode))
         return failure_set(why, -EINVAL, "cannot write the audit log %s: it is not a file", path);
     if (!exists && lstat(path, &file) == 0)
         return cannot_write(path, -ENOENT, why); /* a link that leads who knows where */
     AUTO_FREE char *real = output_place(path);
+    if (!real && is_fifo && errno == ENOENT)
+        return 0; /* a pipe */
     AUTO_CLOSE int place = real ? open(real, O_PATH | O_CLOEXEC) : -1;
     if (place < 0)
         return cannot_write(path, -errno, why);
     bool shares_drives = overlap_writes_to(place, source_root(source));
     bool may_be_linked = exists && file.st_nlink > 1;
-    if (source_contains(source, real) ||
-        (shares_drives && (source_is_device(source) || may_be_linked)))
-        return failure_set(
-            why, -EINVAL,
-            "the audit log %s %s inside the source %s, which must not change; put it "
-            "on another file system",
-            path, may_be_linked ? "has hard links, and may lie" : "would lie", source_path(source));
-    if (shares_drives)
+    if (shares_drives && (source_is_device(source) || may_be_linked))
+        return failure_set(why, -EINVAL,
+                           "the audit log %s %s inside the source %s, which must not change; put "
+                           "it on another file system",
+                           path, may_be_linked ? "has hard links, and may lie" : "would lie",
+                           source_path(source));
+    bool is_left_out =
+        skips_nested && !shares_drives && (!exists || is_in_other_file_system(real, source));
+    if (!is_left_out && source_refuse_inside(source, "the audit log", path, why))
+        return -EINVAL;
+    if (shares_drives && !is_fifo)
         message_warning("the audit log %s is on the file system of the source %s, and may take the "
                         "place of deleted data there; another file system is safer",
                         path, source_path(source));

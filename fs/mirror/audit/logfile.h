@@ -7,8 +7,10 @@
 struct logfile;
 
 /* Refuses a `path` that lies in the source, and warns of one that shares its file system.
+ * `skips_nested` says that other file systems beneath the source are no part of it.
  * Writes nothing. Returns 0, or -errno and why. */
-int logfile_check_place(const char *path, struct source *source, struct failure *why);
+int logfile_check_place(const char *path, struct source *source, bool skips_nested,
+                        struct failure *why);
 
 /* Creates the file for its owner alone, or goes on at its end. Returns 0, or -errno and why. */
 int logfile_open(const char *path, struct logfile **logfile, struct failure *why);

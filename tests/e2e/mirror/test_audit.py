@@ -313,6 +313,24 @@ def test_log_inside_the_source_is_refused(quietfs, source, scratch, cleanup, way
     assert [path.read_text() for path in regular_files(source)] == ["evidence"]
 
 
+def test_outputs_may_lie_on_a_nested_mount_that_is_left_out(quietfs, mount, source, scratch,
+                                                            cleanup):
+    """Every place is beneath the source, if that is /."""
+    (source / "file").write_text("text")
+    stick = cleanup.enter_context(tmpfs(source / "stick"))
+    for output in (f"audit={stick}/log", f"map={stick}/map"):
+        assert "one_file_system" in run(quietfs, source, stick, "-o", output, status=2).stderr
+    for file in (stick / "bound", source / "bound"):
+        file.touch()
+    run("mount", "--bind", stick / "bound", source / "bound")
+    cleanup.callback(run, "umount", "--lazy", source / "bound")
+    for output in (f"audit={source}/log", f"audit={source}/bound", f"map={source}/map"):
+        run(quietfs, source, stick, "-o", f"one_file_system,{output}", status=2)
+    mirror = mount(source, f"one_file_system,audit={stick}/log,map={stick}/map")
+    assert (mirror / "file").read_text() == "text" and os.listdir(mirror / "stick") == []
+    assert only_record(stick / "log")["sha256"] == sha256(b"text")
+
+
 def test_log_on_the_device_that_is_the_source_is_refused(quietfs, scratch, source, cleanup):
     top = cleanup.enter_context(loop_filesystem("ext4", scratch / "ext4"))
     device = run("findmnt", "-no", "SOURCE", top).stdout.strip()
