@@ -100,6 +100,8 @@ static void try_status(const struct parts *parts)
     report_text(&sample);
     report_list(&sample, 1);
     report_json(&sample);
+    /* It repeats every text for each drive, which would be most of the fuzzer's time. */
+    sample.status.figures.drives.count = (unsigned)min_u64(sample.status.figures.drives.count, 2);
     report_prometheus(&sample, 1);
 }
 

@@ -105,6 +105,8 @@ static bool wants_records(const struct wal_scan *scan)
 /* Moves *used past what is to be kept of the page. */
 static int take_page(struct wal_scan *scan, const uint8_t *page, size_t *used, struct failure *why)
 {
+    if (scan->label.start % RECORD_ALIGNMENT)
+        return damage(scan->label.start, "no record can start", why);
     size_t page_size = scan->layout.page_size;
     struct wal_long_header header;
     memcpy(&header, page, sizeof(header));
