@@ -74,6 +74,8 @@ class Backups:
                 "Input/output error": world.device_trouble.since(device_mark),
                 # Only a command's first request gives up early.
                 "cannot open the store": outage.since(server_mark),
+                # A killed server may lose parts that it had accepted, and a push keeps no copy.
+                "InvalidPart": outage.since(server_mark),
             }
             if any(applies and words in outcome.said for words, applies in causes.items()):
                 actor.count(Count.COMMANDS_FAILED)

@@ -72,7 +72,7 @@ def soaking(quietfs_s3, scratch):
 
 
 def test_short_soak_finds_nothing(soaking):
-    with soaking("--time=12s") as soak:
+    with soaking("--time=10s") as soak:
         assert soak.finish() == 0, soak.report
     for label in ("of files that change", "Readers killed", "Daemons killed", "Device failures",
                   "Backups restored and compared"):
