@@ -75,6 +75,17 @@ static uint64_t dd_block_size(const char *first, const char *end)
     return 0;
 }
 
+/* In a window, a bad sector takes the rest of its page with it. */
+static bool dd_may_want_single_sectors(const char *first, const char *end)
+{
+    for (const char *word = first; word < end; word = next_word(word)) {
+        if (text_starts_with(word, "skip=") || text_starts_with(word, "iseek=") ||
+            (text_starts_with(word, "conv=") && strstr(word, "noerror")))
+            return true;
+    }
+    return false;
+}
+
 bool command_suits_window(const char *words, size_t length)
 {
     static const char *const one_pass[] = {
@@ -87,7 +98,8 @@ bool command_suits_window(const char *words, size_t length)
     if (text_equal(program, "tar") || text_equal(program, "gtar"))
         return tar_record_size(next_word(words), words + length) < LARGE_READ;
     if (text_equal(program, "dd"))
-        return dd_block_size(next_word(words), words + length) < LARGE_READ;
+        return dd_block_size(next_word(words), words + length) < LARGE_READ &&
+               !dd_may_want_single_sectors(next_word(words), words + length);
     for (size_t i = 0; i < COUNT_OF(one_pass); i++) {
         if (text_equal(program, one_pass[i]))
             return true;

@@ -103,6 +103,17 @@ def test_only_the_reads_that_cover_a_bad_sector_fail(drive, data, mount, way):
         assert try_read(fd, BAD[0] + SECTOR - 1, 2) is None
 
 
+def test_dd_that_goes_on_or_picks_a_sector_loses_no_good_one(scratch, cleanup, mount):
+    data = write_random(scratch / "small", 64 * KIB)
+    drive = cleanup.enter_context(failing_drive(scratch / "small"))
+    drive.fail(9 * SECTOR)
+    dd = ("dd", f"if={image_in(mount(drive.device))}", f"of={scratch}/copy")
+    run(*dd, "conv=sync,noerror", status=None)
+    assert (scratch / "copy").read_bytes() == with_zeros(data, [9 * SECTOR])
+    run(*dd, "skip=10")
+    assert (scratch / "copy").read_bytes() == data[10 * SECTOR:]
+
+
 def test_window_loses_only_the_page_of_a_bad_sector(source, tree_drive, mount):
     data = write_random(source / "file", SIZE)
     tree_drive.fail_in_file(source / "file", *BAD)
