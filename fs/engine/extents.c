@@ -37,15 +37,16 @@ struct extent extent_at(int fd, uint64_t offset)
     return (struct extent){first->fe_logical, first->fe_length, first->fe_physical};
 }
 
-/* False too if the file system will not tell. */
-static bool none_has(int fd, uint64_t offset, uint64_t length, unsigned flags)
+/* Passes over extents with one of the flags `exempt`. False too if the file system will not tell.
+ */
+static bool none_has(int fd, uint64_t offset, uint64_t length, unsigned flags, unsigned exempt)
 {
     union batch batch;
     for (uint64_t end = offset + length; offset < end;) {
         int count = query(fd, offset, end - offset, &batch);
         for (int i = 0; i < count; i++) {
             const struct fiemap_extent *extent = &batch.map.fm_extents[i];
-            if (extent->fe_flags & flags)
+            if (extent->fe_flags & flags && !(extent->fe_flags & exempt))
                 return false;
             offset = extent->fe_logical + extent->fe_length;
         }
@@ -57,12 +58,17 @@ static bool none_has(int fd, uint64_t offset, uint64_t length, unsigned flags)
 
 bool extents_are_plain(int fd, uint64_t offset, uint64_t length)
 {
-    return none_has(fd, offset, length, NOT_PLAIN);
+    return none_has(fd, offset, length, NOT_PLAIN, 0);
 }
 
 bool extents_are_packed(int fd, uint64_t offset, uint64_t length)
 {
-    return !none_has(fd, offset, length, PACKED);
+    return !none_has(fd, offset, length, PACKED, 0);
+}
+
+bool extents_are_compressed(int fd, uint64_t offset, uint64_t length)
+{
+    return !none_has(fd, offset, length, PACKED, FIEMAP_EXTENT_DATA_INLINE);
 }
 
 uint64_t extent_cut(const struct extent *extent, uint64_t stripe, uint64_t offset, uint64_t end)

@@ -19,6 +19,9 @@ bool extents_are_plain(int fd, uint64_t offset, uint64_t length);
 /* Whether some of it is compressed or inline. */
 bool extents_are_packed(int fd, uint64_t offset, uint64_t length);
 
+/* The same, but inline data does not count. */
+bool extents_are_compressed(int fd, uint64_t offset, uint64_t length);
+
 /* The last offset in (`offset`, `end`] where a stripe begins, else `end`. Pure.
  * `extent` holds `end`, and its position counts from the start of the array. */
 uint64_t extent_cut(const struct extent *extent, uint64_t stripe, uint64_t offset, uint64_t end);

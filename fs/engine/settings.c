@@ -50,7 +50,7 @@ const struct option_spec engine_options[] = {
     {"hugepages", OPTION_CHOICE, FIELD(huge_pages), "thp|hugetlb|off",
      "what backs the buffers (default: thp)"},
     {"strict", OPTION_FLAG, FIELD(strict), NULL,
-     "fail rather than change the page cache or access times"},
+     "fail rather than use the page cache or move access times"},
     {"on_error", OPTION_CHOICE, FIELD(on_error), "fail|zero",
      "zero reads bad sectors as zeros; needs map (default: fail)"},
     {"map", OPTION_TEXT, FIELD(map), "FILE", "where bad sectors are recorded"},

@@ -31,32 +31,45 @@ bool way_takes_dontcache(int fd)
     return preadv2(fd, &into, 1, INT64_MAX - 1, RWF_DONTCACHE) == 0;
 }
 
-static int allow_strictly(struct engine_file *file)
+static int refuse(struct engine_file *file, const char *reason)
 {
-    bool is_in_sight = file->device->is_local;
-    if (is_in_sight && residency_is_visible(file->fd))
-        return 0;
     if (!atomic_exchange(&file->said_cached, true))
-        message_error("cannot read %s and leave the page cache as it is: there is no real direct "
-                      "I/O for it, and %s leave out strict",
-                      file->name,
-                      is_in_sight ? "only its owner may see which of its pages are cached; run as "
-                                    "the owner or as root, or"
-                                  : "its file system may keep a cache of its own; read the device "
-                                    "under it, or");
+        message_error("cannot read %s and leave the page cache as it is: %s, or leave out strict",
+                      file->name, reason);
     return -EOPNOTSUPP;
+}
+
+/* Every small file on btrfs is inline, so without this no capture there could work. */
+static int allow_inline_strictly(struct engine_file *file)
+{
+    if (!residency_is_visible(file->fd))
+        return refuse(
+            file, "only its owner may see whether its page is cached; run as the owner or as root");
+    message_warning_once(&file->device->said_cached,
+                         "%s lies in btrfs's metadata, as other small files do: each of them "
+                         "borrows one page of the cache, which is dropped again",
+                         file->name);
+    return 0;
 }
 
 int way_allow_caching(struct engine_file *file)
 {
     if (file->engine->settings.strict)
-        return allow_strictly(file);
+        return refuse(file, "there is no real direct I/O for it; read the device under it");
     message_warning_once(&file->device->said_cached,
                          "no real direct I/O for %s: such files go through the page cache, and the "
                          "pages that this brings in are dropped if you own or may write the file; "
-                         "-o strict refuses the others",
+                         "-o strict refuses them",
                          file->name);
     return 0;
+}
+
+static int allow_caching(const struct transfer *transfer)
+{
+    struct engine_file *file = transfer->file;
+    bool is_strictly_inline = file->engine->settings.strict && file->way == WAY_DIRECT_IF_PLAIN &&
+                              !extents_are_compressed(file->fd, transfer->offset, transfer->length);
+    return is_strictly_inline ? allow_inline_strictly(file) : way_allow_caching(file);
 }
 
 static bool bypasses_cache(const struct transfer *transfer)
@@ -214,7 +227,7 @@ static ssize_t read_once(const struct transfer *transfer)
     /* Data that only waits for its place is in the cache already. */
     bool caches = file->way == WAY_DROPPING ||
                   extents_are_packed(file->fd, transfer->offset, transfer->length);
-    int error = caches ? way_allow_caching(file) : 0;
+    int error = caches ? allow_caching(transfer) : 0;
     return error ? error : counted(transfer, COUNT_DROPPING, read_and_drop(transfer, caches));
 }
 

@@ -9,8 +9,8 @@
 /* Whether the kernel and the file system know RWF_DONTCACHE. */
 bool way_takes_dontcache(int fd);
 
-/* Warns, once per file system, that the file goes through the page cache. `strict` allows that
- * only where the cache can be left as it was found, and else gives -EOPNOTSUPP with a message. */
+/* Warns, once per file system, that the file goes through the page cache. With `strict` that is
+ * an error: -EOPNOTSUPP, with a message. */
 int way_allow_caching(struct engine_file *file);
 
 /* Whether one direct read does the transfer, caching nothing and passing over nothing that is to

@@ -15,6 +15,8 @@ from support.processes import (USER, after_mounting, as_user, give_to, require_u
 from support.readers import by_small_read, read_exactly, read_file, tar_of
 from support.trees import MIB, write_random
 
+RWF_DONTCACHE = 0x80
+
 
 def read_cold_files(source, mirror):
     for seed in range(3):
@@ -113,30 +115,44 @@ def test_buffered_fallback_warns_once(compressed, mount):
     assert warning.startswith("quietfs: warning: ")
 
 
+def assert_strict_refuses(mirror, name):
+    with pytest.raises(OSError) as refusal:
+        read_file(mirror / name)
+    assert refusal.value.errno == errno.EOPNOTSUPP
+    assert "leave out strict" in mirror.messages()[0]
+
+
+def test_strict_refuses_compressed_data(compressed, mount):
+    assert_strict_refuses(mount(compressed, "strict"), "one")
+    assert cached_bytes(compressed / "one") == 0
+
+
 @pytest.mark.parametrize("kernel", ["new", "without-cachestat"])
-def test_strict_reads_inline_and_compressed_data_and_leaves_the_cache(compressed, mount, kernel):
-    tiny = write_random(compressed / "inline", 100)
-    evict(compressed / "inline")
-    assert "inline" in run("filefrag", "-v", compressed / "inline").stdout.splitlines()[3]
+def test_strict_reads_inline_files_with_one_warning_and_leaves_the_cache(compressed, mount, kernel):
+    files = {"plain": os.urandom(100), "packed": b"compress me " * 100, "warm": b"warm"}
+    for name, data in files.items():
+        (compressed / name).write_bytes(data)
+        evict(compressed / name)
+        assert "inline" in run("filefrag", "-v", compressed / name).stdout.splitlines()[3]
     mirror = mount(compressed, "strict", prefix=() if kernel == "new" else without("cachestat"))
 
     def read_all():
-        warm(compressed / "two")
-        assert read_file(mirror / "inline") == tiny
-        assert read_file(mirror / "one") == read_file(mirror / "two") == b"compress me " * 100_000
+        warm(compressed / "warm")
+        assert {name: read_file(mirror / name) for name in files} == files
 
-    assert wholly_cached_after(read_all, compressed / "two")
+    assert wholly_cached_after(read_all, compressed / "warm")
     mirror.unmount()
-    assert cached_bytes(compressed / "inline", compressed / "one") == 0
-    assert mirror.messages() == []
+    assert cached_bytes(compressed / "plain", compressed / "packed") == 0
+    [warning] = mirror.messages()
+    assert warning.startswith("quietfs: warning: ") and "metadata" in warning
 
 
 @pytest.mark.parametrize("cached", ["copy", "ignore"])
-def test_strict_sets_off_no_other_readers_read_ahead(compressed, mount, cached):
+def test_buffered_fallback_sets_off_no_other_readers_read_ahead(compressed, mount, cached):
     data = b"compress me " * 4 * MIB
     (compressed / "half-read").write_bytes(data)
     evict(compressed / "half-read")
-    mirror = mount(compressed, "strict", f"cached={cached}")
+    mirror = mount(compressed, f"cached={cached}")
     with opened(compressed / "half-read") as fd:
         read_exactly(fd, 5 * MIB)
     assert read_file(mirror / "half-read") == data
@@ -144,22 +160,35 @@ def test_strict_sets_off_no_other_readers_read_ahead(compressed, mount, cached):
     assert cached_bytes(compressed / "half-read") < 20 * MIB  # with that reader's own read-ahead
 
 
-def test_strict_refuses_a_file_whose_cached_pages_it_may_not_see(compressed, mount):
+def test_strict_refuses_an_inline_file_whose_page_it_may_not_see(compressed, mount):
     require_user_namespaces()
+    write_random(compressed / "inline", 100)
+    evict(compressed / "inline")
     mirror = mount(compressed, "strict", user=USER)
-    refusal = run(*as_user(USER), "cat", mirror / "one", status=1)
+    refusal = run(*as_user(USER), "cat", mirror / "inline", status=1)
     assert os.strerror(errno.EOPNOTSUPP) in refusal.stderr
-    assert cached_bytes(compressed / "one") == 0
+    assert cached_bytes(compressed / "inline") == 0
     assert sum("strict" in line and "owner" in line for line in mirror.messages()) == 1
 
 
-def test_strict_refuses_a_file_system_that_may_have_a_cache_of_its_own(source, mount):
+def test_strict_refuses_another_file_system(source, mount):
     write_random(source / "file", 100)
-    mirror = mount(mount(source).path, "strict")
-    with pytest.raises(OSError) as refusal:
-        read_file(mirror / "file")
-    assert refusal.value.errno == errno.EOPNOTSUPP
-    assert "strict" in mirror.messages()[0]
+    assert_strict_refuses(mount(mount(source).path, "strict"), "file")
+
+
+def test_strict_reads_journalled_data_only_where_it_is_never_kept(source, cleanup, mount):
+    cleanup.enter_context(loop_filesystem("ext4", source, "data=journal"))
+    data = write_random(source / "file", MIB)
+    evict(source / "file")
+    mirror = mount(source, "strict")
+    with opened(source / "file") as fd:
+        try:
+            os.preadv(fd, [bytearray(1)], MIB, RWF_DONTCACHE)
+        except OSError:
+            assert_strict_refuses(mirror, "file")
+        else:
+            assert read_file(mirror / "file") == data
+    assert cached_bytes(source / "file") == 0
 
 
 def test_strict_reads_btrfs_data_that_is_not_yet_written_back(source, cleanup, mount):
