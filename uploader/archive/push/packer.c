@@ -7,10 +7,8 @@
 #include "archive/conveyor.h"
 #include "archive/format/pax.h"
 #include "archive/push/baseline.h"
-#include "archive/push/data_writer.h"
-#include "archive/push/frame.h"
-#include "archive/push/index_writer.h"
-#include "base/cleanup.h"
+#include "archive/push/frame_writer.h"
+#include "archive/push/notes.h"
 
 /* Bounds a frame whose records outweigh its stream, as notes and long lists of extents do. */
 #define FRAME_MAX_RECORDS (256 * KIB)
@@ -29,68 +27,13 @@ struct packer {
     uint64_t position;
     struct baseline baseline;
 
-    /* The finishing thread's. */
-    struct data_writer *data;
-    struct index_writer index;
-    struct sha256 pages_sum;
-    uint64_t new_bytes;
-
-    atomic_uint_fast64_t changed;
-    atomic_uint_fast64_t unreadable;
+    struct frame_writer writer; /* the finishing thread's */
+    struct notes notes;
 };
 
 char *packer_full_path(const struct packer *packer, const char *path)
 {
-    const char *root = packer->settings.root;
-    if (packer->manifest->summary.kind != BACKUP_TREE || !*path)
-        return strdup(root);
-    char *full;
-    return asprintf(&full, "%s/%s", root[1] ? root : "", path) < 0 ? NULL : full;
-}
-
-static const char *advice_on_unreadable(const struct packer *packer)
-{
-    if (packer->settings.plan->lay_out)
-        return "";
-    return packer->manifest->summary.kind == BACKUP_TREE
-               ? "; --keep-going backs up the rest, or leave it out with --exclude"
-               : "; -o on_error=zero,map=FILE goes on past bad sectors";
-}
-
-static int take_note(struct packer *packer, const struct note *note, bool goes_on,
-                     struct bytes *records, struct failure *why)
-{
-    const struct push_plan *plan = packer->settings.plan;
-    if (plan->take_note && plan->take_note(plan->context, note))
-        return 0;
-    AUTO_FREE char *path = packer_full_path(packer, note->path);
-    if (!path)
-        return out_of_memory(why);
-    if (note->kind != NOTE_UNREADABLE) {
-        message_warning("%s %s", path, note->reason);
-        packer->changed++;
-    } else if (goes_on) {
-        message_warning("cannot read %s: %s", path, note->reason);
-        packer->unreadable++;
-    } else {
-        return failure_set(why, -EIO, "cannot read %s: %s%s", path, note->reason,
-                           advice_on_unreadable(packer));
-    }
-    record_encode(&(struct record){.type = RECORD_NOTE, .note = *note}, records);
-    return 0;
-}
-
-static int note_outcome(struct packer *packer, const struct open_file *file, struct bytes *records,
-                        struct failure *why)
-{
-    struct note note = {NOTE_CHANGED, file->path, "changed while it was read"};
-    if (file->error)
-        note = (struct note){NOTE_UNREADABLE, file->path, strerror(-file->error)};
-    else if (file->has_zeros)
-        note = (struct note){NOTE_UNREADABLE, file->path, "bad sectors were replaced by zeros"};
-    else if (!file->changed)
-        return 0;
-    return take_note(packer, &note, packer->settings.keep_going || !file->error, records, why);
+    return notes_full_path(&packer->notes, path);
 }
 
 static int compress_frame(void *context, unsigned slot, unsigned worker, struct failure *why)
@@ -108,48 +51,23 @@ static int compress_frame(void *context, unsigned slot, unsigned worker, struct 
     return error;
 }
 
-static int store_whole(struct packer *packer, struct frame *frame, struct failure *why)
-{
-    struct record record = {.type = RECORD_FRAME,
-                            .frame = {.size = (uint32_t)frame->size, .hash = frame->hash}};
-    int error = data_writer_add(packer->data, frame->compressed, &record.frame, why);
-    record_encode(&record, &frame->records);
-    return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->page_hashes, why);
-}
-
-static int store_changes(struct packer *packer, struct frame *frame, struct failure *why)
-{
-    struct record record = {.type = RECORD_DELTA,
-                            .delta = {(uint32_t)frame->size,
-                                      bytes_slice(&frame->kept.extents),
-                                      {.size = (uint32_t)frame->kept.size, .hash = frame->hash}}};
-    int error = frame->kept.size > 0
-                    ? data_writer_add(packer->data, frame->compressed, &record.delta.frame, why)
-                    : 0;
-    record_encode(&record, &frame->records);
-    sha256_add(&packer->pages_sum, bytes_slice(&frame->page_hashes));
-    packer->new_bytes += frame->kept.size;
-    return error ? error : index_writer_add(&packer->index, SERIES_PAGES, &frame->kept.hashes, why);
-}
-
 static int store_frame(void *context, unsigned slot, struct failure *why)
 {
     struct packer *packer = context;
     struct frame *frame = &packer->frames[slot];
-    int error = packer->settings.parent ? store_changes(packer, frame, why)
-                                        : store_whole(packer, frame, why);
+    int error = frame_writer_add_data(&packer->writer, frame, why);
     for (unsigned at = 0; !error && at < frame->piece_count; at++) {
         const struct piece *piece = &frame->pieces[at];
         if (piece->is_data)
             packer->task->done += piece->size;
         if (piece->file &&
             (piece->ends_file || (piece->file->error && !packer->settings.keep_going)))
-            error = note_outcome(packer, piece->file, &frame->records, why);
+            error = notes_take_outcome(&packer->notes, piece->file, &frame->records, why);
     }
     const struct push_plan *plan = packer->settings.plan;
     if (!error && plan->take_pieces)
         error = plan->take_pieces(plan->context, frame->pieces, frame->piece_count, why);
-    return error ? error : index_writer_add(&packer->index, SERIES_INDEX, &frame->records, why);
+    return error ? error : frame_writer_add_records(&packer->writer, frame, why);
 }
 
 static void clear_frame(void *context, unsigned slot)
@@ -185,7 +103,6 @@ static void packer_free(struct packer *packer)
         frame_destroy(&packer->frames[at]);
     for (unsigned at = 0; packer->codecs && at < budget->workers; at++)
         codec_free(&packer->codecs[at]);
-    index_writer_free(&packer->index);
     baseline_free(&packer->baseline);
     free(packer->frames);
     free(packer->codecs);
@@ -201,6 +118,8 @@ int packer_start(struct task *task, const struct packer_settings *settings,
     packer->task = task;
     packer->settings = *settings;
     packer->manifest = manifest;
+    packer->notes = (struct notes){settings->root, manifest->summary.kind == BACKUP_TREE,
+                                   settings->keep_going, settings->plan};
     const struct push_budget *budget = &settings->budget;
     struct conveyor_plan plan = {.name = "compress",
                                  .slots = budget->frames,
@@ -213,13 +132,12 @@ int packer_start(struct task *task, const struct packer_settings *settings,
     if (!error && settings->parent)
         error = baseline_init(&packer->baseline, task->store, settings->parent, why);
     if (!error)
-        error = index_writer_init(&packer->index, task, budget->frame_size, manifest, why);
-    if (!error)
-        error = data_writer_start(task, budget, manifest, &packer->data, why);
+        error = frame_writer_start(&packer->writer, task, budget, manifest, why);
     if (!error)
         error = conveyor_start(task, &plan, &packer->conveyor, why);
     if (error) {
-        data_writer_end(packer->data);
+        task_fail(task, error, why);
+        frame_writer_end(&packer->writer, task, why);
         packer_free(packer);
         return error;
     }
@@ -402,7 +320,7 @@ int packer_drain(struct packer *packer, struct failure *why)
 int packer_add_note(struct packer *packer, const struct note *note, struct failure *why)
 {
     leave_crowded_frame(packer);
-    int error = take_note(packer, note, packer->settings.keep_going, &packer->frame->records, why);
+    int error = notes_take(&packer->notes, note, &packer->frame->records, why);
     return error ? error : task_check(packer->task, why);
 }
 
@@ -411,19 +329,11 @@ int packer_end(struct packer *packer, struct failure *why)
     struct manifest *manifest = packer->manifest;
     conveyor_send(packer->conveyor);
     conveyor_stop(packer->conveyor);
-    data_writer_end(packer->data);
     manifest->stream_size = packer->position;
     manifest->frame_size = packer->settings.budget.frame_size;
-    manifest->pages_sha256 = sha256_end(&packer->pages_sum);
-    manifest->summary.new_bytes =
-        packer->settings.parent ? packer->new_bytes : manifest->summary.bytes;
-    manifest->summary.changed = packer->changed;
-    manifest->summary.unreadable = packer->unreadable;
-    int error = task_check(packer->task, why);
-    if (!error && !*manifest->pages_sha256.text)
-        error = out_of_memory(why);
-    if (!error)
-        error = index_writer_finish(&packer->index, why);
+    manifest->summary.changed = packer->notes.changed;
+    manifest->summary.unreadable = packer->notes.unreadable;
+    int error = frame_writer_end(&packer->writer, packer->task, why);
     packer_free(packer);
     return error;
 }

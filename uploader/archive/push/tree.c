@@ -164,17 +164,6 @@ int tree_add_source(struct tree_packer *tree, struct source *source, const struc
     return walk(source, &with_store, &visitor, why);
 }
 
-int tree_add_file(struct tree_packer *tree, int fd, const char *path, struct failure *why)
-{
-    struct walk_item item = {.path = path, .fd = fd};
-    int error = source_stat(fd, "", &item.attributes);
-    item.attributes.stx_nlink = 1;
-    error = error ? failure_set(why, error, "cannot read %s: %s", path, strerror(-error))
-                  : add_item(tree, &item, why);
-    close_fd(&item.fd);
-    return error;
-}
-
 int tree_add_generated(struct tree_packer *tree, const struct entry *entry,
                        data_generator *generate, void *context, struct failure *why)
 {

@@ -15,12 +15,9 @@ struct tree_packer *tree_packer_create(struct task *task, struct packer *packer,
 /* Ends the archive unless `error` is set, and frees `tree`. Returns the first error. */
 int tree_packer_end(struct tree_packer *tree, int error, struct failure *why);
 
-/* A filter may call this and the next two, to put something in the place of a name. */
+/* A filter may call this and the next, to put something in the place of a name. */
 int tree_add_source(struct tree_packer *tree, struct source *source, const struct walk_rules *rules,
                     struct failure *why);
-
-/* The regular file that `fd` has open for reading, as `path`. Takes over `fd`. */
-int tree_add_file(struct tree_packer *tree, int fd, const char *path, struct failure *why);
 
 /* An entry as given, less its extents. A file's `size` bytes come from `generate`. */
 int tree_add_generated(struct tree_packer *tree, const struct entry *entry,

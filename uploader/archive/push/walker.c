@@ -193,7 +193,7 @@ static int walk_name(struct walker *walker, const struct level *level,
         error =
             note(walker, NOTE_CHANGED, "was replaced by another type of file before it was read");
     bool is_beyond = walker->rules->one_file_system && device_of(&item.attributes) != level->device;
-    if (!error && is_directory && !is_beyond && verdict == WALK_TAKE)
+    if (!error && is_directory && !is_beyond)
         error = descend(walker, item.fd, &item.attributes);
     close_fd(&item.fd);
     return error;

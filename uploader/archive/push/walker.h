@@ -12,7 +12,6 @@
 enum walk_verdict {
     WALK_TAKE,
     WALK_SKIP,
-    WALK_TAKE_EMPTY, /* a directory, but not what is in it */
 };
 
 /* A name that is about to be opened. */

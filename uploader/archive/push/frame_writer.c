@@ -1,0 +1,60 @@
+#include "archive/push/frame_writer.h"
+
+int frame_writer_start(struct frame_writer *writer, struct task *task,
+                       const struct push_budget *budget, struct manifest *manifest,
+                       struct failure *why)
+{
+    *writer = (struct frame_writer){.manifest = manifest};
+    int error = index_writer_init(&writer->index, task, budget->frame_size, manifest, why);
+    return error ? error : data_writer_start(task, budget, manifest, &writer->data, why);
+}
+
+static int store_whole(struct frame_writer *writer, struct frame *frame, struct failure *why)
+{
+    struct record record = {.type = RECORD_FRAME,
+                            .frame = {.size = (uint32_t)frame->size, .hash = frame->hash}};
+    int error = data_writer_add(writer->data, frame->compressed, &record.frame, why);
+    record_encode(&record, &frame->records);
+    return error ? error : index_writer_add(&writer->index, SERIES_PAGES, &frame->page_hashes, why);
+}
+
+static int store_changes(struct frame_writer *writer, struct frame *frame, struct failure *why)
+{
+    struct record record = {.type = RECORD_DELTA,
+                            .delta = {(uint32_t)frame->size,
+                                      bytes_slice(&frame->kept.extents),
+                                      {.size = (uint32_t)frame->kept.size, .hash = frame->hash}}};
+    int error = frame->kept.size > 0
+                    ? data_writer_add(writer->data, frame->compressed, &record.delta.frame, why)
+                    : 0;
+    record_encode(&record, &frame->records);
+    sha256_add(&writer->pages_sum, bytes_slice(&frame->page_hashes));
+    writer->new_bytes += frame->kept.size;
+    return error ? error : index_writer_add(&writer->index, SERIES_PAGES, &frame->kept.hashes, why);
+}
+
+int frame_writer_add_data(struct frame_writer *writer, struct frame *frame, struct failure *why)
+{
+    return writer->manifest->summary.depth > 0 ? store_changes(writer, frame, why)
+                                               : store_whole(writer, frame, why);
+}
+
+int frame_writer_add_records(struct frame_writer *writer, const struct frame *frame,
+                             struct failure *why)
+{
+    return index_writer_add(&writer->index, SERIES_INDEX, &frame->records, why);
+}
+
+int frame_writer_end(struct frame_writer *writer, struct task *task, struct failure *why)
+{
+    data_writer_end(writer->data);
+    int error = task_check(task, why);
+    if (!error) {
+        struct backup_summary *summary = &writer->manifest->summary;
+        summary->new_bytes = summary->depth > 0 ? writer->new_bytes : summary->bytes;
+        writer->manifest->pages_sha256 = sha256_end(&writer->pages_sum);
+        error = index_writer_finish(&writer->index, why);
+    }
+    index_writer_free(&writer->index);
+    return error;
+}
