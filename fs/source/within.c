@@ -72,9 +72,9 @@ int source_refuse_inside(const struct source *source, const char *what, const ch
     AUTO_FREE char *real = output_place(path);
     if (!real || !source_contains(source, real))
         return 0;
-    return failure_set(
-        why, -EINVAL,
-        "%s %s would lie inside the source %s, which must not change; put it on "
-        "another file system (for a mount, one beneath the source will do with -o one_file_system)",
-        what, path, source_path(source));
+    return failure_set(why, -EINVAL,
+                       "%s %s would lie inside the source %s, which must not change; put it on "
+                       "another file system (one beneath the source will do for a mount with -o "
+                       "one_file_system, or a push with --one-file-system)",
+                       what, path, source_path(source));
 }

@@ -11,6 +11,7 @@
 #include "cli/postgres_push.h"
 #include "cli/session.h"
 #include "engine/map_place.h"
+#include "source/within.h"
 
 struct request {
     struct push_options options;
@@ -97,6 +98,15 @@ static bool check_usage(struct session *session, const struct push_options *opti
     return session_check_store(session, address);
 }
 
+static int check_map(struct session *session, const struct source *source)
+{
+    struct engine_settings *settings = &session->engine_settings;
+    if (settings->map && !settings->skips_nested &&
+        source_refuse_inside(source, "the map", settings->map, &session->why))
+        return -EINVAL;
+    return map_place_check(settings, source_root(source), &session->why);
+}
+
 static bool open_input(struct session *session, const struct push_options *options,
                        struct push_input *input)
 {
@@ -112,9 +122,9 @@ static bool open_input(struct session *session, const struct push_options *optio
         return session_usage_error(session,
                                    "an incremental is of a directory or a file, not of a pipe");
     session->engine_settings.salvages = options->keep_going;
+    session->engine_settings.skips_nested = options->one_file_system;
     const char *address = session->arguments.operands[session->arguments.count - 1];
-    if ((input->source &&
-         map_place_check(&session->engine_settings, source_root(input->source), &session->why)) ||
+    if ((input->source && check_map(session, input->source)) ||
         (!is_on_s3(address) && push_input_check_store(input, address, &session->why)))
         return session_usage_error(session, "%s", session->why.text);
     return true;

@@ -125,7 +125,8 @@ static void begin_pass(struct reading *reading)
         .end_seen = END_UNSEEN,
         .zeroed_before = stream_zeroed(reading->stream),
     };
-    sequence_init(&reading->pass.sequence, (struct sequence_owner){hash, hole_end, reading, &reading->audit->held});
+    sequence_init(&reading->pass.sequence,
+                  (struct sequence_owner){hash, hole_end, reading, &reading->audit->held});
 }
 
 static void free_pass(struct pass *pass)
@@ -150,8 +151,10 @@ static bool look_again(const struct reading *reading, uint64_t *size)
 static bool is_read_to_end(struct reading *reading, uint64_t size_now)
 {
     struct pass *pass = &reading->pass;
-    return (pass->end_seen == pass->sequence.next && sequence_end_at(&pass->sequence, pass->end_seen)) ||
-           sequence_end_at(&pass->sequence, reading->at_open.stx_size) || sequence_end_at(&pass->sequence, size_now);
+    return (pass->end_seen == pass->sequence.next &&
+            sequence_end_at(&pass->sequence, pass->end_seen)) ||
+           sequence_end_at(&pass->sequence, reading->at_open.stx_size) ||
+           sequence_end_at(&pass->sequence, size_now);
 }
 
 /* Called with the reading's lock. */

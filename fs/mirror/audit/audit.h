@@ -53,7 +53,8 @@ struct served {
 };
 
 /* Around each reply with data, so that a close that follows it finds it counted. If the first
- * returns false, the log takes no more: serve nothing, and do not call the second. That takes NULL for a reply that did not arrive. */
+ * returns false, the log takes no more: serve nothing, and do not call the second. That takes NULL
+ * for a reply that did not arrive. */
 bool reading_before_reply(struct reading *reading);
 void reading_after_reply(struct reading *reading, const struct served *served);
 

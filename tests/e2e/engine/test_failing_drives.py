@@ -342,8 +342,8 @@ def test_map_that_would_write_to_the_source_is_refused(quietfs, source, scratch,
 
 
 @pytest.mark.parametrize("bound", ["into", "out of"])
-def test_map_that_a_bind_mount_puts_in_the_source_is_refused(quietfs, source, scratch, cleanup,
-                                                             bound):
+def test_map_that_a_bind_mount_puts_in_the_source_is_refused(quietfs, quietfs_s3, source,
+                                                             scratch, cleanup, bound):
     inside, outside = source / "nested", scratch / "maps"
     real, alias = (outside, inside) if bound == "into" else (inside, outside)
     cleanup.enter_context(tmpfs(real))
@@ -352,7 +352,18 @@ def test_map_that_a_bind_mount_puts_in_the_source_is_refused(quietfs, source, sc
     result = run("timeout", "5", quietfs, "-f", "-o", zeroing(outside / "map"), source,
                  scratch / "mirror", status=2)
     assert "inside the source" in result.stderr
+    push = (quietfs_s3, "push", "-o", zeroing(outside / "map"), source, scratch / "store")
+    assert "inside the source" in run(*push, status=2).stderr
     assert list(inside.iterdir()) == []
+
+
+def test_push_may_keep_its_map_on_a_nested_mount_that_it_leaves_out(quietfs_s3, source, scratch,
+                                                                    cleanup):
+    stick = cleanup.enter_context(tmpfs(source / "stick"))
+    for place, status in ((source, 2), (stick, 0)):
+        run(quietfs_s3, "push", "--one-file-system", "-o", zeroing(place / "map"), source,
+            scratch / "store", status=status)
+    assert listed_stretches(stick / "map") == [] and not (source / "map").exists()
 
 
 @pytest.mark.parametrize("kind", ["ext4", "btrfs"])
