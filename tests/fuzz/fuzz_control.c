@@ -63,7 +63,8 @@ static void *send_status(void *status)
     CHECK(poll(&arrival, 1, -1) == 1);
     AUTO_CLOSE int fd = accept(false_server.fd, NULL, NULL);
     CHECK(recv(fd, &order, sizeof(order), 0) == sizeof(order));
-    CHECK(send(fd, status, sizeof(struct status), MSG_NOSIGNAL) == sizeof(struct status));
+    /* The client may be gone: libFuzzer's alarm ends its wait. */
+    send(fd, status, sizeof(struct status), MSG_NOSIGNAL);
     return NULL;
 }
 
