@@ -60,8 +60,8 @@ class Stage:
         if "restic" in block:
             require_programs("restic")
             self.run("restic init")
-        if re.search("/mnt/quiet|4711|stats", block) and not re.search(r"\S /mnt/quiet( &&|\n).*tar",
-                                                                       block, flags=re.S):
+        mounts_itself = re.search(r"quietfs /dat /mnt/quiet", block)
+        if re.search("/mnt/quiet|4711|stats", block) and not mounts_itself:
             mirror = mount(self.values["/dat"], mountpoint=self.values["/mnt/quiet"])
             self.values["4711"] = mirror.process.pid
         if block.startswith(("quietfs-s3 pull", "quietfs-s3 prune")):
