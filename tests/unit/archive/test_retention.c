@@ -54,6 +54,12 @@ TEST(test_backup_from_the_future_displaces_no_other)
     assert_true(retention_keeps(&(struct retention){.count = 1}, backups, 2, 0, 1));
 }
 
+TEST(test_plain_copy_displaces_no_base_backup)
+{
+    const struct backup_summary backups[] = {{.method = "postgres"}, {.started = 1}};
+    assert_true(retention_keeps(&(struct retention){.count = 1}, backups, 2, 0, 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -62,6 +68,7 @@ int main(void)
         cmocka_unit_test(test_either_rule_is_enough),
         cmocka_unit_test(test_newest_complete_backup_always_stays),
         cmocka_unit_test(test_backup_from_the_future_displaces_no_other),
+        cmocka_unit_test(test_plain_copy_displaces_no_base_backup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
