@@ -27,6 +27,7 @@ MEMORY = 3
 HOT_SHARE = 0.25
 BUFFERS_SHARE = 0.25
 
+PARTITIONS = [f"idle_{number}" for number in range(16)]
 IDLE_ROWS_PER_MIB = 7808
 # Seconds at --size 1G and above. They are short because some machines page out idle cache.
 WARM_UP, PHASE = 1, 3
@@ -35,7 +36,8 @@ STEP = 0.2
 READ_SPEED = "Read MiB/s"
 BUSY = "Drives busy %"
 CPU_SECONDS = "CPU s"
-MISSING = "Missing after MiB"
+OTHERWISE = "Lost otherwise MiB"
+CACHED_AFTER = "Cached after MiB"
 RECLAIMS = "Times at the limit"
 
 
@@ -44,13 +46,17 @@ def scale(settings: Settings) -> int:
 
 
 def write_database(settings: Settings, root: Path) -> None:
+    """A backup that happens to read the idle table first thereby protects it. So the table has
+    partitions, which lie on both sides of the accounts, by name and as the directory lists them."""
     cluster.create(root, "--data-checksums")
-    rows = int(IDLE_TABLE * settings.size / MIB * IDLE_ROWS_PER_MIB)
+    rows = int(IDLE_TABLE * settings.size / MIB * IDLE_ROWS_PER_MIB / len(PARTITIONS))
+    partitions = [f"CREATE TABLE {name} AS SELECT aid, 1 AS bid, 0 AS abalance, "
+                  f"''::char(84) AS filler FROM generate_series(1, {rows}) aid"
+                  for name in PARTITIONS]
     with cluster.running(root, cluster.WHILE_LOADING | {"wal_recycle": "off"}) as server:
+        server.sql("CREATE EXTENSION pg_prewarm", *partitions[::2])
         server.load_pgbench(scale(settings))
-        server.sql("CREATE EXTENSION pg_prewarm",
-                   f"CREATE TABLE idle AS SELECT * FROM pgbench_accounts LIMIT {rows}",
-                   "VACUUM (FREEZE, ANALYZE)")
+        server.sql(*partitions[1::2], "VACUUM (FREEZE, ANALYZE)")
 
 
 def server_settings(memory: int, arm: Arm, folder: Path) -> dict[str, str]:
@@ -66,20 +72,30 @@ def warm_accounts(server: Server) -> None:
                  for name in ("pgbench_accounts", "pgbench_accounts_pkey")))
 
 
+def mib_of(pages: int) -> float:
+    return pages.bit_count() * mmap.PAGESIZE / MIB
+
+
 @dataclass
 class Watch:
-    """Follows the cached pages of a table."""
+    """Follows the cached pages of a table. A set of pages is an integer with a bit for each."""
 
     files: list[Path]
+    machine: Cgroup
     times: list[float] = field(default_factory=list)
     cached: list[float] = field(default_factory=list)  # MiB
-    stayed: int = -1  # a bit for each page that was cached at every look
+    stayed: int = 0  # cached at every look
+    evicted: int = 0  # first missed when memory had just run short
+    times_at_limit: int = 0  # just before the last look
 
     def look(self) -> None:
+        earlier, self.times_at_limit = self.times_at_limit, self.machine.times_at_limit()
         pages = int.from_bytes(cache.residence(self.files), "little")
+        if self.machine.times_at_limit() > earlier:
+            self.evicted |= self.stayed & ~pages
+        self.stayed = self.stayed & pages if self.times else pages
         self.times.append(time.time())
-        self.cached.append(pages.bit_count() * mmap.PAGESIZE / MIB)
-        self.stayed &= pages
+        self.cached.append(mib_of(pages))
 
     def look_if_due(self) -> None:
         if not self.times or time.time() >= self.times[-1] + STEP:
@@ -91,9 +107,11 @@ class Watch:
             self.look()
             time.sleep(min(left, STEP))
 
-    def evicted(self) -> float:
-        """With the pages that the backup first evicted, and later read again."""
-        return self.cached[0] - self.stayed.bit_count() * mmap.PAGESIZE / MIB
+    def figures(self) -> Sample:
+        """A page that the backup evicts and later reads again has still been evicted."""
+        return {EVICTED: mib_of(self.evicted),
+                OTHERWISE: self.cached[0] - mib_of(self.stayed | self.evicted),
+                CACHED_AFTER: self.cached[-1]}
 
 
 def children_cpu_seconds() -> float:
@@ -119,7 +137,8 @@ def timeline(queries: Queries, idle: Watch, start: float, end: float, phase: flo
     steps = [step * STEP for step in range(-int(phase / STEP), int((end - start + phase) / STEP))]
     return Timeline(
         seconds=round(end - start, 2),
-        cached=[(round(at - start, 2), round(mib, 1)) for at, mib in zip(idle.times, idle.cached)],
+        cached=[(round(at - start, 2), round(mib, 1)) for at, mib in zip(idle.times, idle.cached)
+                if at >= start - phase],
         p99=[(round(at + STEP / 2, 2), queries.p99(start + at, start + at + STEP)) for at in steps])
 
 
@@ -149,8 +168,7 @@ class Experiment:
         phase = self.shortened(PHASE)
         accounts = int(scale(self.settings) * cluster.ACCOUNTS_PER_SCALE * HOT_SHARE)
         with lookups.running(server, accounts, self.settings.scratch) as queries:
-            time.sleep(self.shortened(WARM_UP))
-            idle.wait(phase)
+            idle.wait(self.shortened(WARM_UP) + phase)
             cpu = -children_cpu_seconds() - server.ended_cpu_seconds()
             work = drives.work_under(self.tree.root)
             start, end = self.back_up(job, group, idle)
@@ -159,8 +177,7 @@ class Experiment:
             cpu += children_cpu_seconds() + server.ended_cpu_seconds()
         self.timelines[name].append(timeline(queries, idle, start, end, phase))
         return (({SECONDS: end - start, CPU_SECONDS: cpu} if job else {}) | on_drives
-                | {EVICTED: idle.evicted(), MISSING: idle.cached[0] - idle.cached[-1]}
-                | query_figures(queries, start, end, phase))
+                | idle.figures() | query_figures(queries, start, end, phase))
 
     def run(self, name: str, arm: Arm) -> Sample:
         """The server and the backup share one cgroup, as they would share a machine."""
@@ -175,9 +192,9 @@ class Experiment:
             if job:
                 measure.preload(self.tree, job)
             warm_accounts(server)
-            idle = Watch(server.files_of("idle"))
-            cgroup.call_in(database, partial(cache.fill, idle.files))
+            idle = Watch([file for part in PARTITIONS for file in server.files_of(part)], machine)
             warm_up(self.control)
+            cgroup.call_in(database, partial(cache.fill, idle.files))
             with measure.accounted(job.limit if job else None, machine) as group:
                 sample = self.observe(name, server, job, group, idle)
                 sample |= {CONTROL: lost(self.control), RECLAIMS: machine.times_at_limit()}
@@ -207,9 +224,8 @@ def against(peer: str, column: str, what: str, relation: str, bound: float) -> T
 WORKLOADS = (
     Workload("postgres", "base backups of a database larger than memory, under point look-ups",
              experiment, (
-                 # The median, because some machines page out idle cache by themselves.
                  Target("MiB of the idle table evicted", "at most", 0,
-                        lambda table: table.median(DEFAULTS, EVICTED)),
+                        lambda table: max(table.values(DEFAULTS, EVICTED))),
                  Target("times that memory ran short", "at most", 0,
                         lambda table: max(table.values(DEFAULTS, RECLAIMS))),
                  against(BUFFERED, SECONDS, "time", "at most", 1.05),
