@@ -20,6 +20,7 @@ static const struct option_spec mirror_only[] = {
     {"attr_timeout", OPTION_IGNORED},
     {"allow_other", OPTION_IGNORED},
     {"one_file_system", OPTION_IGNORED},
+    {"audit", OPTION_IGNORED},
     {"noexec", OPTION_IGNORED},
     {"shared_mmap", OPTION_IGNORED},
     {0},

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import stat
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +29,19 @@ def isolate_mounts():
     """Moves this thread, and all that it starts, to a mount namespace of its own, if allowed."""
     if ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
         run("mount", "--make-rslave", "/")
+        open_fuse_to_users()
+
+
+def open_fuse_to_users():
+    """udev gives /dev/fuse to everyone. Where none runs, the tests' namespace gets such a node."""
+    device = Path("/dev/fuse")
+    if not device.exists() or device.stat().st_mode & stat.S_IWOTH:
+        return
+    with tempfile.TemporaryDirectory() as folder, mounted(Path(folder), "-t", "tmpfs", "none"):
+        node = Path(folder, "fuse")
+        os.mknod(node, stat.S_IFCHR, device.stat().st_rdev)
+        node.chmod(0o666)
+        run("mount", "--bind", node, device)
 
 
 def mount_table(pid="thread-self"):

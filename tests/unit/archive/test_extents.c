@@ -60,7 +60,8 @@ TEST(test_spans_follow_extents_across_frames)
     extent_add(&extents, (struct extent){9 * PAGE, 10});
     struct span_cutter cutter;
     span_cutter_init(&cutter);
-    struct entry entry = {.data_offset = 1024, .extents = bytes_slice(&extents)};
+    struct entry entry = {
+        .path = "file", .target = "", .data_offset = 1024, .extents = bytes_slice(&extents)};
     assert_int_equal(span_cutter_add(&cutter, &entry, &entry), 0);
 
     AUTO_BYTES struct bytes cut = {0};
