@@ -4,21 +4,22 @@
 #include "base/cleanup.h"
 #include "engine/internal.h"
 
-struct chunk *chunk_create(struct engine_file *file, uint64_t start, uint64_t end,
-                           enum pool_use use)
+int chunk_create(struct engine_file *file, uint64_t start, uint64_t end, enum pool_use use,
+                 struct chunk **created)
 {
     uint64_t offset = round_down(start, file->alignment);
     size_t length = round_up(end, file->alignment) - offset;
     AUTO_FREE struct chunk *chunk = malloc(sizeof(*chunk));
     void *buffer = chunk ? pool_try_take(file->engine->pool, length, use) : NULL;
     if (!buffer)
-        return NULL;
+        return chunk ? -EAGAIN : -ENOMEM;
     *chunk = (struct chunk){
         .transfer = {file, buffer, offset, length, end - offset, .context = chunk,
                      .wanted_from = start, .is_guess = use == POOL_OPTIONAL},
         .holders = 1,
     };
-    return take_pointer(&chunk);
+    *created = take_pointer(&chunk);
+    return 0;
 }
 
 void chunk_start(struct chunk *chunk, void (*arrived)(struct transfer *transfer))

@@ -14,10 +14,10 @@ struct chunk {
     size_t used; /* bytes that readers got */
 };
 
-/* For the bytes from `start` to `end`. The caller holds it. NULL if the budget
- * is spent. */
-struct chunk *chunk_create(struct engine_file *file, uint64_t start, uint64_t end,
-                           enum pool_use use);
+/* For the bytes from `start` to `end`. The caller holds it. -EAGAIN if the budget is spent, which
+ * is worth waiting out; -ENOMEM is not. */
+int chunk_create(struct engine_file *file, uint64_t start, uint64_t end, enum pool_use use,
+                 struct chunk **created);
 
 /* `arrived` gets the transfer, whose context is the chunk, and must end the transfer's hold. */
 void chunk_start(struct chunk *chunk, void (*arrived)(struct transfer *transfer));

@@ -90,8 +90,11 @@ static size_t release_slice(struct gate *gate)
 {
     struct transfer *whole = STAILQ_FIRST(&gate->queue);
     struct transfer *slice = malloc(sizeof(*slice));
-    if (!slice)
+    if (!slice) {
+        whole->result = -ENOMEM;
+        gate->has_abandoned = true;
         return 0;
+    }
     size_t from = whole->passage.released;
     size_t length = whole->length - from;
     uint64_t offset = whole->offset + from;
@@ -148,18 +151,20 @@ static void begin_round(struct gate *gate)
                              "nothing; set a fixed rate, such as rate=200M");
 }
 
-/* Takes what nobody wants off the queue, and moves it to `ended` unless a slice will end it. */
+/* Takes what nobody wants, or memory was lacking for, off the queue, and moves it to `ended` unless
+ * a slice will end it. */
 static void withdraw(struct gate *gate, struct transfers *ended)
 {
     struct transfers all = STAILQ_HEAD_INITIALIZER(all);
     STAILQ_CONCAT(&all, &gate->queue);
     for (struct transfer *transfer; (transfer = STAILQ_FIRST(&all));) {
         STAILQ_REMOVE_HEAD(&all, link);
-        if (!gate->cancelling && !atomic_load(&transfer->is_abandoned)) {
+        if (gate->cancelling || atomic_load(&transfer->is_abandoned)) {
+            transfer->result = -ECANCELED;
+        } else if (transfer->result != -ENOMEM) {
             STAILQ_INSERT_TAIL(&gate->queue, transfer, link);
             continue;
         }
-        transfer->result = -ECANCELED;
         transfer->passage.released = transfer->length;
         if (is_through(transfer))
             STAILQ_INSERT_TAIL(ended, transfer, link);

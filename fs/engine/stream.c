@@ -61,15 +61,16 @@ static void chunk_arrived(struct transfer *transfer)
     let_go(stream);
 }
 
-static struct chunk *fetch(struct stream *stream, uint64_t offset, uint64_t end, enum pool_use use)
+static int fetch(struct stream *stream, uint64_t offset, uint64_t end, enum pool_use use,
+                 struct chunk **chunk)
 {
-    struct chunk *chunk = chunk_create(stream->file, offset, end, use);
-    if (chunk) {
-        chunk->stream = stream;
-        atomic_fetch_add(&stream->holders, 1);
-        chunk_start(chunk, chunk_arrived);
-    }
-    return chunk;
+    int error = chunk_create(stream->file, offset, end, use, chunk);
+    if (error)
+        return error;
+    (*chunk)->stream = stream;
+    atomic_fetch_add(&stream->holders, 1);
+    chunk_start(*chunk, chunk_arrived);
+    return 0;
 }
 
 static void set_counted(struct stream *stream, bool counted)
@@ -106,12 +107,12 @@ static bool extend(struct stream *stream, uint64_t length)
     length = round_up(length, stream->file->alignment);
     if (end - start > length)
         end = engine_file_cut(stream->file, start, length);
-    struct chunk *chunk = fetch(stream, start, end, POOL_OPTIONAL);
-    if (chunk) {
-        TAILQ_INSERT_TAIL(&stream->ahead, chunk, link);
-        stream->planned_end = chunk_end(chunk);
-    }
-    return chunk;
+    struct chunk *chunk;
+    if (fetch(stream, start, end, POOL_OPTIONAL, &chunk))
+        return false;
+    TAILQ_INSERT_TAIL(&stream->ahead, chunk, link);
+    stream->planned_end = chunk_end(chunk);
+    return true;
 }
 
 static void read_ahead(struct stream *stream, const struct stream_read *read)
@@ -155,7 +156,7 @@ static bool attach(struct stream *stream, struct stream_read *read)
     return covered >= read->end;
 }
 
-/* Moves the read along. True once it can be answered. */
+/* Moves the read along. True once it can be answered: without a chunk, as out of memory. */
 static bool advance(struct stream *stream, struct stream_read *read)
 {
     for (int i = 0; i < read->chunk_count; i++) {
@@ -173,12 +174,11 @@ static bool advance(struct stream *stream, struct stream_read *read)
     }
     if (read->chunk_count > 0)
         return true;
-    read->chunks[0] = fetch(stream, read->offset, read->end, POOL_NEEDED);
-    if (read->chunks[0])
-        read->chunk_count = 1;
-    else
+    int error = fetch(stream, read->offset, read->end, POOL_NEEDED, &read->chunks[0]);
+    read->chunk_count = !error;
+    if (error == -EAGAIN)
         roster_await_memory(stream->engine->roster, &stream->member);
-    return false;
+    return error == -ENOMEM;
 }
 
 static void count_served(struct stream *stream, const struct stream_read *read,
@@ -201,7 +201,9 @@ static void answer(struct stream *stream, struct stream_read *read)
     struct iovec pieces[STREAM_PIECES_MAX];
     int count;
     ssize_t result = (ssize_t)(chunks_gather(read, pieces, &count) - read->offset);
-    if (read->chunks[0]->transfer.result < 0)
+    if (read->chunk_count == 0)
+        result = -ENOMEM;
+    else if (read->chunks[0]->transfer.result < 0)
         result = read->chunks[0]->transfer.result;
     count_served(stream, read, pieces, count);
     stream->last_active = clock_now();

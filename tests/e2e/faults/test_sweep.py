@@ -9,7 +9,7 @@ import pytest
 
 from support.commands import PATIENCE, run, wait_until
 from support.filesystems import mount_at, unmount_beneath
-from support.injection import EXHAUSTION
+from support.injection import EXHAUSTION, Fault, Injection
 from support.needs import require_fuse, require_root
 from support.processes import processes_naming
 from support.trees import describe
@@ -70,6 +70,35 @@ def test_mount(sweep, quietfs, sample, only):
             sample.assert_untouched()
 
     sweep(trial, only)
+
+
+@pytest.mark.parametrize("rate", ["off", "1G"])
+def test_read_does_not_wait_for_memory_that_stays_exhausted(quietfs, injector, sample, scratch,
+                                                            rate):
+    require_fuse()
+    require_root()
+    mirror = scratch / "mirror"
+    mirror.mkdir()
+
+    def allocations_of_a_read(fault):
+        with Injection(injector, scratch, fault) as injection:
+            try:
+                if not succeeded(injection.run(quietfs, *SMALL, "-o", f"rate={rate}",
+                                               sample.path, mirror)):
+                    return None
+                before = injection.counts()[EXHAUSTION]
+                # Through a shell, which can be killed even if the reader cannot.
+                run("sh", "-c", 'head -c1 "$0"; true', mirror / "large", text=False)
+                return range(before + 1, injection.counts()[EXHAUSTION] + 1)
+            finally:
+                unmount_beneath(mirror)
+                for pid in processes_naming(mirror):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+                end_all_that_name(mirror)
+
+    numbers = allocations_of_a_read(Fault(EXHAUSTION, 1 << 40))
+    assert any([allocations_of_a_read(Fault(EXHAUSTION, number)) for number in numbers])
 
 
 def test_run(sweep, quietfs, sample):
