@@ -12,7 +12,7 @@ int chunk_create(struct engine_file *file, uint64_t start, uint64_t end, enum po
     AUTO_FREE struct chunk *chunk = malloc(sizeof(*chunk));
     void *buffer = chunk ? pool_try_take(file->engine->pool, length, use) : NULL;
     if (!buffer)
-        return chunk ? -EAGAIN : -ENOMEM;
+        return chunk && errno == EAGAIN ? -EAGAIN : -ENOMEM;
     *chunk = (struct chunk){
         .transfer = {file, buffer, offset, length, end - offset, .context = chunk,
                      .wanted_from = start, .is_guess = use == POOL_OPTIONAL},

@@ -3,6 +3,7 @@
  * moment, and so may map or unmap it undisturbed. */
 #include "engine/pool.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -69,25 +70,23 @@ void pool_destroy(struct pool *pool)
     free(pool);
 }
 
-static bool map_at(char *address, int flags)
-{
-    flags |= MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-    return mmap(address, POOL_SLAB, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
-}
-
+/* A mapping that failed for want of memory would leave a hole in the pool's addresses, for any
+ * other thread's mapping to land in. So memory is asked for in a step of its own. */
 static bool map_slab(struct pool *pool, char *address)
 {
+    int access = PROT_READ | PROT_WRITE;
     if (pool->huge_pages == HUGE_PAGES_HUGETLB) {
-        /* In two steps: a mapping that failed for want of pages would leave a hole in the pool's
-         * addresses, for any other thread's mapping to land in. */
-        if (map_at(address, MAP_HUGETLB | HUGE_2MB | MAP_NORESERVE) &&
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | MAP_HUGETLB;
+        if (mmap(address, POOL_SLAB, access, flags | HUGE_2MB, -1, 0) != MAP_FAILED &&
             madvise(address, POOL_SLAB, MADV_POPULATE_WRITE) == 0)
             return true;
         message_warning_once(&pool->said_no_hugetlb,
                              "no reserved huge pages are free, so transparent ones stand in; "
                              "raise vm.nr_hugepages or leave out hugepages=hugetlb");
+        if (reserve(address, POOL_SLAB) == MAP_FAILED)
+            return false;
     }
-    if (!map_at(address, 0))
+    if (mprotect(address, POOL_SLAB, access) != 0)
         return false;
     madvise(address, POOL_SLAB,
             pool->huge_pages == HUGE_PAGES_OFF ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
@@ -149,7 +148,7 @@ static void release(struct pool *pool, size_t first_grain, size_t grains)
 
 /* Takes `grains` from the start of slabs that are wholly free. All are claimed before any is
  * mapped: that is slow, and two threads would leapfrog each other through the whole budget. */
-static bool claim_empty(struct pool *pool, size_t first, size_t grains)
+static bool claim_empty(struct pool *pool, size_t first, size_t grains, bool *refused)
 {
     size_t wanted = round_up(grains, GRAINS) / GRAINS;
     size_t held = 0;
@@ -158,13 +157,14 @@ static bool claim_empty(struct pool *pool, size_t first, size_t grains)
     bool usable = held == wanted;
     for (size_t i = 0; usable && i < held; i++)
         usable = make_resident(pool, first + i);
+    *refused |= held == wanted && !usable;
     size_t kept = usable ? grains : 0;
     release(pool, first * GRAINS + kept, held * GRAINS - kept);
     return usable;
 }
 
 /* Takes a buffer that begins in slab `index` and ends before slab `limit`. */
-static void *take_at(struct pool *pool, size_t index, size_t limit, size_t grains)
+static void *take_at(struct pool *pool, size_t index, size_t limit, size_t grains, bool *refused)
 {
     if (index + (grains + GRAINS - 1) / GRAINS > limit)
         return NULL;
@@ -178,7 +178,7 @@ static void *take_at(struct pool *pool, size_t index, size_t limit, size_t grain
                                          taken | first_grains(grains) << gap))
             return start + (size_t)gap * POOL_GRAIN;
     }
-    return claim_empty(pool, index, grains) ? start : NULL;
+    return claim_empty(pool, index, grains, refused) ? start : NULL;
 }
 
 static size_t grains_for(size_t size)
@@ -191,9 +191,12 @@ void *pool_try_take(struct pool *pool, size_t size, enum pool_use use)
     size_t limit = use == POOL_NEEDED ? pool->count : pool_optional_budget(pool) / POOL_SLAB;
     size_t grains = grains_for(size);
     size_t recent = atomic_load_explicit(&pool->last_given, memory_order_relaxed);
-    void *buffer = take_at(pool, recent, limit, grains);
+    bool refused = false;
+    void *buffer = take_at(pool, recent, limit, grains, &refused);
     for (size_t index = 0; !buffer && index < limit; index++)
-        buffer = take_at(pool, index, limit, grains);
+        buffer = take_at(pool, index, limit, grains, &refused);
+    if (!buffer)
+        errno = refused ? ENOMEM : EAGAIN;
     return buffer;
 }
 

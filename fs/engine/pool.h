@@ -24,8 +24,8 @@ struct pool;
 struct pool *pool_create(uint64_t budget, enum huge_pages huge_pages);
 void pool_destroy(struct pool *pool);
 
-/* Returns a buffer, or NULL when the budget is spent. Never waits, so it may also give NULL while
- * another thread maps or trims the only slab that has room. */
+/* Returns a buffer, or NULL and errno: ENOMEM if the system refuses memory, EAGAIN if the budget is
+ * spent. Never waits, so EAGAIN also comes while another thread maps or trims the last slab. */
 void *pool_try_take(struct pool *pool, size_t size, enum pool_use use);
 
 /* `size` is what the buffer was taken with. */

@@ -59,6 +59,8 @@ int task_reserve(struct task *task, size_t count, size_t size, struct buffers *b
     if ((buffers->first = reuse_spare(task, taken.size)))
         return 0;
     taken.buffer = pool_try_take(pool, taken.size, POOL_NEEDED);
+    if (!taken.buffer && errno == ENOMEM)
+        return failure_set(why, -ENOMEM, "the system refuses memory for buffers; lower -o memory=");
     if (!taken.buffer)
         return failure_set(why, -ENOMEM, "cannot fit the buffers into %s; raise -o memory=",
                            format_size(pool_budget(pool)).text);

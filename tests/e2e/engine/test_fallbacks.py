@@ -2,16 +2,17 @@
 
 import errno
 import os
+import resource
 from pathlib import Path
 
 import pytest
 
 from support.cache import cached_bytes, evict, opened, warm, wholly_cached_after
-from support.commands import run
+from support.commands import run, wait_until
 from support.filesystems import loop_filesystem, mounted, shared_mount, tmpfs
 from support.needs import require
 from support.processes import (USER, after_mounting, as_user, give_to, require_user_namespaces,
-                               without)
+                               status_field, without)
 from support.readers import by_small_read, read_exactly, read_file, tar_of
 from support.trees import MIB, write_random
 
@@ -43,6 +44,26 @@ def test_small_memlock_limit_costs_at_most_one_notice(source, mount):
     assert tar_of(mirror.path, prefix=as_user(USER)) == expected
     assert cached_bytes(source / "file") == 0
     assert len(mirror.messages()) <= 1
+
+
+def test_read_fails_while_the_system_refuses_buffers(source, mount):
+    """A limit on data stands in for vm.overcommit_memory=2, which database servers often set."""
+    data = write_random(source / "file", 5 * MIB)
+    evict(source / "file")
+    malloc_has_room = ("env", "MALLOC_ARENA_MAX=1", f"MALLOC_TOP_PAD_={4 * MIB}")
+    mirror = mount(source, "reads=direct,memory=2M", prefix=malloc_has_room)
+    daemon = mirror.process.pid
+    with opened(mirror / "file") as file:
+        assert os.pread(file, len(data), 0) == data
+        with_buffers = status_field(daemon, "VmData")
+        wait_until(lambda: status_field(daemon, "VmData") != with_buffers, "the buffers are gone")
+        _, hard = limits = resource.prlimit(daemon, resource.RLIMIT_DATA)
+        resource.prlimit(daemon, resource.RLIMIT_DATA, (MIB, hard))
+        with pytest.raises(OSError) as refusal:
+            os.pread(file, MIB, 0)
+        assert refusal.value.errno == errno.ENOMEM
+        resource.prlimit(daemon, resource.RLIMIT_DATA, limits)
+        assert os.pread(file, len(data), 0) == data
 
 
 def test_huge_pages_turned_off_get_one_notice(source, scratch, cleanup, mount):
