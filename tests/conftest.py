@@ -1,6 +1,7 @@
 """Fixtures for every end-to-end test. QUIETFS_BIN names the folder of the programs under test."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,10 @@ def pytest_sessionstart():
     # No mount outlives the tests, and a namespace that one worker makes pins no other's mounts.
     isolate_mounts()
     os.environ["QUIETFS_CONFIG"] = os.devnull  # not this machine's /etc/quietfs.conf
+    # nohup and a script's & ignore these, which every child would inherit. A handler is not.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def built_program(name):
