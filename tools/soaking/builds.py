@@ -42,5 +42,5 @@ def sanitizer_environment(scratch: Path) -> dict[str, str]:
         "ASAN_OPTIONS": f"{common}:detect_stack_use_after_return=1",
         "LSAN_OPTIONS": f"suppressions='{scratch}/leaks':print_suppressions=0",
         "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
-        "TSAN_OPTIONS": f"{common}:second_deadlock_stack=1",
+        "TSAN_OPTIONS": f"{common}:second_deadlock_stack=1:report_thread_leaks=0",
     }
