@@ -65,6 +65,7 @@ def _served(drive, file):
             server = Path(__file__).with_name("failing_server.py")
             stack.enter_context(started(sys.executable, "-S", server, fuse, drive.image,
                                         drive._bad, drive._hits, pass_fds=[fuse]))
+        file.stat()  # older kernels give a loop device the size that they last heard of
         yield file
 
 
