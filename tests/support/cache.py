@@ -6,9 +6,10 @@ import mmap
 import os
 from contextlib import contextmanager
 
-from support.needs import require
+from support.needs import KERNEL, require
 
 SYS_CACHESTAT = 451
+MAP_FAILED = ctypes.c_void_p(-1).value
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_void_p
@@ -46,11 +47,12 @@ def _resident_pages(fd):
 
 
 def _residence(fd):
-    size = os.fstat(fd).st_size
+    size = os.fstat(fd).st_size or os.lseek(fd, 0, os.SEEK_END)  # a device has no st_size
     if size == 0:
         return b""
     pages = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
     address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
+    require(address != MAP_FAILED, "only cachestat (Linux 6.5) sees a file that cannot be mapped")
     try:
         if libc.mincore(address, size, pages) != 0:
             raise OSError(ctypes.get_errno(), "mincore failed")
@@ -61,7 +63,7 @@ def _residence(fd):
 
 def cached_bytes_of_descriptor(fd):
     """The same for a file that is open already, on any file system."""
-    return _cachestat(fd)[0] * mmap.PAGESIZE
+    return (_cachestat(fd)[0] if KERNEL >= (6, 5) else _resident_pages(fd)) * mmap.PAGESIZE
 
 
 def dirty_bytes(path):

@@ -1,9 +1,12 @@
 """What a test needs of the machine. A lack skips the test, but fails it when CI=true."""
 
 import os
+import re
 import shutil
 
 import pytest
+
+KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
 
 
 def require(condition, reason):

@@ -15,6 +15,7 @@ from support.failing import (failing_drive, failing_filesystem, listed_stretches
                              with_zeros)
 from support.filesystems import KINDS, loop_filesystem, mounted, tmpfs
 from support.manual import DOCS, shell_blocks, with_examples_replaced
+from support.needs import KERNEL
 from support.processes import without
 from support.readers import READERS, by_small_read, overwrite, read_exactly, read_file
 from support.trees import KIB, MIB, write_random
@@ -208,7 +209,8 @@ def test_cached_page_stands_in_for_its_bad_sector(source, tree_drive, map_file, 
     tree_drive.fail_in_file(source / "file", 0, 512 * KIB)
     overwrite(source / "file", 0, data[:4 * KIB])
     mirror = mount(source, zeroing(map_file))
-    assert read_file(mirror / "file") == with_zeros(data, [512 * KIB])
+    lost = [512 * KIB] if KERNEL >= (6, 5) else [0, 512 * KIB]  # older ones copy no cached page
+    assert read_file(mirror / "file") == with_zeros(data, lost)
 
 
 def test_read_ahead_alone_replaces_nothing(drive, data, map_file, mount):

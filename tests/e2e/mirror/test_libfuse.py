@@ -13,10 +13,9 @@ import pytest
 
 from support.cache import opened
 from support.commands import PATIENCE, run, started, wait_until
+from support.needs import KERNEL
 from support.processes import status_field
 from support.trees import MIB
-
-KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
 
 
 @pytest.fixture(scope="module")
