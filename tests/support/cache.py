@@ -43,7 +43,7 @@ def cached_pages(path):
 
 
 def _resident_pages(fd):
-    return sum(page & 1 for page in _residence(fd))
+    return _residence(fd).count(1)
 
 
 def _residence(fd):

@@ -3,7 +3,6 @@
 import ctypes
 import errno
 import mmap
-import os
 import random
 import re
 import signal
