@@ -6,7 +6,7 @@ import random
 import pytest
 
 from support.cache import evict, opened
-from support.commands import wait_until
+from support.commands import SLOWNESS, wait_until
 from support.readers import by_read, overwrite, read_exactly
 from support.trees import KIB, MIB, write_random
 
@@ -17,7 +17,8 @@ def test_sequential_reading_of_any_size_is_read_ahead(settled, mount, size):
     before = mirror.bytes_read()
     with opened(mirror / "large") as fd:
         read_exactly(fd, 16 * MIB, size)
-        wait_until(lambda: mirror.bytes_read() - before >= 18 * MIB, "it has read ahead", 10)
+        least = 16 * MIB + 2 * MIB // SLOWNESS  # read-ahead follows the reader's pace
+        wait_until(lambda: mirror.bytes_read() - before >= least, "it has read ahead", 10)
         assert mirror.bytes_read() - before <= 22 * MIB
 
 

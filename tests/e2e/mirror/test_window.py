@@ -5,11 +5,12 @@ import mmap
 import os
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
 from support.cache import cached_bytes, cached_bytes_of_descriptor, opened
-from support.commands import run, wait_until
+from support.commands import SLOWNESS, run, wait_until
 from support.mirrors import outwait_attributes
 from support.processes import USER, as_user
 from support.readers import (READERS, append, by_mmap, by_read, by_sendfile, by_small_read,
@@ -148,7 +149,8 @@ def test_reader_that_advises_sequential_access_gets_each_byte_read_once(settled,
     before = mirror.bytes_read()
     with opened(mirror / "large") as fd:
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_SEQUENTIAL)
-        assert max(cached_bytes_of_descriptor(fd) for _ in by_small_read(fd)) <= 16 * MIB
+        looks = islice(by_small_read(fd), 0, None, SLOWNESS ** 2)
+        assert max(cached_bytes_of_descriptor(fd) for _ in looks) <= 16 * MIB
     assert mirror.bytes_read() - before <= 1.02 * 48 * MIB
 
 

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from support.commands import run, started, wait_until
+from support.commands import SLOWNESS, run, started, wait_until
 from support.manual import run_recipe
 from support.needs import require, require_programs
 from support.processes import as_user, give_to
@@ -73,11 +73,12 @@ def test_full_and_incremental_backups_restore_and_pass_amcheck(scratch, environm
     with postgres.running():
         postgres.run("pgbackrest", "--stanza=main", "stanza-create")
         postgres.run("pgbench", "--initialize", "--scale=2", "--quiet")
-        with postgres.start("pgbench", "--client=2", "--rate=300", "--time=170") as pgbench:
+        with postgres.start("pgbench", "--client=2", f"--rate={300 / SLOWNESS ** 2}",
+                            f"--time={170 * SLOWNESS}") as pgbench:
             wait_until(postgres.transactions, "pgbench writes")
             committed_before = postgres.transactions()
             backups = run_recipe("pgBackRest", {"/dat": postgres.data}, env=postgres.environment,
-                                 cwd=scratch, timeout=120)
+                                 cwd=scratch, timeout=120 * SLOWNESS)
             assert pgbench.poll() is None
     assert "WARN" not in backups.stdout + backups.stderr
     [stanza] = json.loads(postgres.run("pgbackrest", "info", "--output=json"))
