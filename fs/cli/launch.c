@@ -101,8 +101,10 @@ static int execute(const struct launch *launch, pid_t parent)
         message_error("cannot become the user %s: %m", launch->user);
         return EXIT_CANNOT_RUN;
     }
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent) {
+        message_error("cannot make %s end with quietfs, so it was not run", launch->command[0]);
         return EXIT_CANNOT_RUN;
+    }
     sigprocmask(SIG_SETMASK, &launch->mask, NULL);
     execvp(launch->command[0], launch->command);
     message_error("cannot run %s: %m", launch->command[0]);

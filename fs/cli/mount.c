@@ -121,8 +121,10 @@ static void leave_terminal(int ready_fd)
 {
     message_use_syslog();
     AUTO_CLOSE int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        dup2(nowhere, fd);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (dup2(nowhere, fd) < 0)
+            close(fd); /* or a caller that reads it would wait for the mount's end */
+    }
     if (write(ready_fd, "", 1) != 1)
         message_warning("cannot report that the mount is ready: %m");
     close(ready_fd);

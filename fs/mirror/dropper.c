@@ -39,16 +39,19 @@ struct dropper {
     bool stopping;
 };
 
+/* Or ends the process: if it kept /dev/fuse open, the mount would outlast its daemon. */
 static void close_all_but(int kept)
 {
     DIR *open_fds = opendir("/proc/self/fd");
     if (!open_fds)
         _exit(1);
-    for (const struct dirent *entry; (entry = readdir(open_fds));) {
+    for (const struct dirent *entry; errno = 0, (entry = readdir(open_fds));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
         if (entry->d_name[0] != '.' && fd != kept && fd != dirfd(open_fds))
             close(fd);
     }
+    if (errno)
+        _exit(1);
     closedir(open_fds);
 }
 

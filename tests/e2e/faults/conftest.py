@@ -59,7 +59,8 @@ def choose_faults(counting, only, seed):
     chance = random.Random(seed)
     # A rare kind of call is as likely to hide a bug as a common one.
     faults = sorted(sorted(faults), key=lambda fault: chance.random() * share[fault.kind] ** 0.5)
-    return faults if EXTENT in ("all", "distinct") else faults[:int(EXTENT or USUAL_SAMPLE)]
+    is_whole = EXTENT in ("all", "distinct") or only not in (None, EXHAUSTION)
+    return faults if is_whole else faults[:int(EXTENT or USUAL_SAMPLE)]
 
 
 def is_lost_query(finding, trace):

@@ -17,6 +17,7 @@ from support.trees import describe
 SMALL = ("-o", "memory=16M")  # less to map and clear, in thousands of runs
 LABEL = "--label=sample"
 FUSE_MAGIC = "65735546"
+DUPLICATE = "dup2" if os.uname().machine == "x86_64" else "dup3"
 
 # For commands that ask nothing of S3 that the others do not.
 directory_only = pytest.mark.parametrize("store", ["directory"], indirect=True)
@@ -50,7 +51,8 @@ def read_well(reader, sample):
     return True
 
 
-@pytest.mark.parametrize("only", [None, EXHAUSTION], ids=["any", "exhaustion"])
+@pytest.mark.parametrize("only", [None, EXHAUSTION, DUPLICATE, "getdents64"],
+                         ids=["any", "exhaustion", "leaving the terminal", "listing"])
 def test_mount(sweep, quietfs, sample, only):
     require_fuse()
     require_root()
@@ -101,7 +103,8 @@ def test_read_does_not_wait_for_memory_that_stays_exhausted(quietfs, injector, s
     assert any([allocations_of_a_read(Fault(EXHAUSTION, number)) for number in numbers])
 
 
-def test_run(sweep, quietfs, sample):
+@pytest.mark.parametrize("only", [None, "prctl"], ids=["any", "prctl"])
+def test_run(sweep, quietfs, sample, only):
     require_fuse()
     require_root()
 
@@ -118,7 +121,7 @@ def test_run(sweep, quietfs, sample):
         assert (folder / "type").read_text().strip() == FUSE_MAGIC
         return read_well(result, sample)
 
-    sweep(trial)
+    sweep(trial, only)
 
 
 def ended_by_jansson(result):
