@@ -170,7 +170,8 @@ static int serve(struct job *job, int ready_fd, struct failure *why)
     if (ready_fd >= 0)
         leave_terminal(ready_fd);
     struct pollfd events[] = {{daemon.ended_fd, POLLIN}, {signals, POLLIN}};
-    TEMP_FAILURE_RETRY(poll(events, 2, -1));
+    while (poll(events, 2, -1) < 0)
+        clock_sleep(MILLISECOND);
     if (!events[0].revents)
         stop(&daemon);
     job->lost_output = !daemon_close_outputs(&daemon);

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from contextlib import suppress
 
 import pytest
@@ -17,7 +18,7 @@ from support.trees import describe
 SMALL = ("-o", "memory=16M")  # less to map and clear, in thousands of runs
 LABEL = "--label=sample"
 FUSE_MAGIC = "65735546"
-DUPLICATE = "dup2" if os.uname().machine == "x86_64" else "dup3"
+DUPLICATE, POLL = ("dup2", "poll") if os.uname().machine == "x86_64" else ("dup3", "ppoll")
 
 # For commands that ask nothing of S3 that the others do not.
 directory_only = pytest.mark.parametrize("store", ["directory"], indirect=True)
@@ -72,6 +73,25 @@ def test_mount(sweep, quietfs, sample, only):
             sample.assert_untouched()
 
     sweep(trial, only)
+
+
+def test_idle_mount_outlasts_a_failed_wait(sweep, quietfs, sample):
+    """Unmounted, it would show the next reader an empty directory."""
+    require_fuse()
+    require_root()
+
+    def trial(injection, folder):
+        try:
+            if not succeeded(injection.run(quietfs, *SMALL, sample.path, folder)):
+                return False
+            time.sleep(0.5)
+            assert mount_at(folder), "it has unmounted itself"
+            return True
+        finally:
+            unmount_beneath(folder)
+            end_all_that_name(folder)
+
+    sweep(trial, POLL)
 
 
 @pytest.mark.parametrize("rate", ["off", "1G"])
