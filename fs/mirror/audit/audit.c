@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/accounts.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "mirror/audit/accounts.h"
 #include "mirror/audit/digest.h"
 #include "mirror/audit/logfile.h"
 #include "mirror/audit/sequence.h"

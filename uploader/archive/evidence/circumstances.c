@@ -1,11 +1,11 @@
 #include "archive/evidence/circumstances.h"
 
 #include <limits.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/utsname.h>
 
 #include "archive/format/json.h"
+#include "base/accounts.h"
 #include "base/cleanup.h"
 
 static void append_word(json_t *array, const char *word)
@@ -47,11 +47,9 @@ static void describe_kernel(json_t *members)
 
 static void describe_user(json_t *members)
 {
-    struct passwd account;
-    struct passwd *found = NULL;
-    char room[16384];
-    getpwuid_r(geteuid(), &account, room, sizeof(room), &found);
-    set_if_known(members, "user", found ? found->pw_name : NULL);
+    struct accounts *accounts = accounts_load();
+    set_if_known(members, "user", accounts ? accounts_name(accounts, geteuid()) : NULL);
+    accounts_free(accounts);
     json_set_count(members, "uid", geteuid());
     set_if_known(members, "sudo_user", getenv("SUDO_USER"));
 }

@@ -1,4 +1,4 @@
-#include "mirror/audit/accounts.h"
+#include "base/accounts.h"
 
 #include <fcntl.h>
 #include <pwd.h>

@@ -1,6 +1,7 @@
 /* The names of the machine's own users, as they were at one moment. Thread-safe.
  *
- * The daemon cannot ask the name service: that may wait for a network, or for the daemon itself. */
+ * The name service is not asked: it may wait for a network or for the daemon itself, and glibc's
+ * crashes when an allocation fails. */
 #pragma once
 
 #include <sys/types.h>
