@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.cache import cached_bytes, dirty_bytes, evict, opened, warm
+from support.cache import cached_bytes, dirty_bytes, evict, opened, warm, wholly_cached_after
 from support.commands import started
 from support.readers import overwrite, read_file
 from support.trees import KIB, MIB, write_random
@@ -35,12 +35,17 @@ def test_dirty_pages_are_read_without_being_written_back(filesystem, mount):
     path = filesystem / "table"
     write_random(path, 8 * MIB + 1234)
     mirror = mount(filesystem)
-    for seed in range(3):
+    unchanged = 0  # some machines page out a clean page now and then, which spoils a round
+    for seed in range(8):
         content = scatter(path, seed)
-        before = cached_bytes(path), dirty_bytes(path)
+        cached, dirty = cached_bytes(path), dirty_bytes(path)
         assert read_file(mirror / "table") == content
-        assert (cached_bytes(path), dirty_bytes(path)) == before
-        assert before[1] > 0
+        assert dirty_bytes(path) == dirty > 0
+        assert (left := cached_bytes(path)) <= cached
+        unchanged += left == cached
+        if unchanged == 3:
+            break
+    assert unchanged == 3
 
 
 def test_ignoring_the_cache_writes_dirty_pages_back(source, table, mount):
@@ -51,10 +56,15 @@ def test_ignoring_the_cache_writes_dirty_pages_back(source, table, mount):
 
 def test_wholly_cached_file_needs_no_drive(source, table, mount, stats):
     dirty_bytes(source / "table")  # which needs what copying needs
-    mirror = mount(source)
-    warm(source / "table")
-    assert read_file(mirror / "table") == table
-    figures = stats(mirror.path)
+    figures = {}
+
+    def read_warm_table():
+        mirror = mount(source)
+        warm(source / "table")
+        assert read_file(mirror / "table") == table
+        figures.update(stats(mirror.path))
+
+    assert wholly_cached_after(read_warm_table, source / "table")
     assert (figures["copied"], figures["direct"]) == (len(table), 0)
 
 

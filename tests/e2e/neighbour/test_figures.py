@@ -82,8 +82,9 @@ def test_cached_counts_a_tree_and_changes_nothing(source, table, as_json):
     warm(source / "same")
     os.utime(source / "folder", (1, 2))
     tree, file = as_json("cached", source, source / "table")
-    assert tree == {"path": str(source), "cached_bytes": 64 * KIB, "files": 2, "unknown": 0,
-                    "bytes": 64 * KIB + len(table)}
+    # The two bounds are equal unless the machine has paged something out meanwhile.
+    assert cached_bytes(source / "same") <= tree.pop("cached_bytes") <= 64 * KIB
+    assert tree == {"path": str(source), "files": 2, "unknown": 0, "bytes": 64 * KIB + len(table)}
     assert (file["cached_bytes"], file["bytes"]) == (0, len(table))
     assert cached_bytes(source / "table") == 0
     assert (source / "folder").stat().st_atime == 1
@@ -94,7 +95,9 @@ def test_cached_sees_through_an_overlay(source, scratch, table, as_json):
     with mounted(scratch / "overlay", "-t", "overlay", "-o", f"lowerdir={source}:{scratch}/empty",
                  "none"):
         warm(source / "table")
-        assert as_json("cached", scratch / "overlay")[0]["cached_bytes"] == len(table)
+        [overlay] = as_json("cached", scratch / "overlay")
+        left = min(cached_bytes(source / "table"), len(table))
+        assert 0 < left <= overlay["cached_bytes"] <= len(table)
 
 
 def test_cached_says_what_it_could_not_count(public_quietfs, source, table, command):

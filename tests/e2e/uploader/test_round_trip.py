@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from support.backups import StoredBackup
-from support.cache import cached_bytes, evict, warm
+from support.cache import cached_bytes, evict, warm, wholly_cached_after
 from support.commands import run
 from support.filesystems import tmpfs
 from support.needs import require_programs
@@ -143,11 +143,14 @@ def test_page_cache_is_left_as_it_was_found(local, source, scratch):
     cold = regular_files(source)
     write_random(source / "warm", MIB)
     evict(*cold)
-    warm(source / "warm")
-    local.push(source)
+
+    def back_up():
+        warm(source / "warm")
+        local.push(source)
+
+    assert wholly_cached_after(back_up, source / "warm")
     local.pull(scratch / "copy")
     assert cached_bytes(*cold) == 0
-    assert cached_bytes(source / "warm") == MIB
     assert cached_bytes(*regular_files(local.store), *regular_files(scratch / "copy")) == 0
 
 
