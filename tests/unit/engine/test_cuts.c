@@ -6,10 +6,14 @@
 #include "engine/way.h"
 #include "scratch.h"
 
+/* The kernel zeroes from a cut to the end of its page. */
+#define PAGE sysconf(_SC_PAGESIZE)
+#define SIZE (4 * PAGE)
+#define CUT (2 * PAGE + 100)
+#define CUT_PAGE_END (3 * PAGE)
+
 enum {
-    SIZE = 4 * 4096,
-    CUT = 2 * 4096 + 100,
-    CUT_PAGE_END = 3 * 4096,
+    LARGEST_SIZE = 4 * 65536
 };
 
 static enum {
@@ -20,7 +24,7 @@ static enum {
 
 static void write_letters(off_t offset, size_t length)
 {
-    char letters[SIZE];
+    char letters[LARGEST_SIZE];
     memset(letters, 'x', length);
     AUTO_CLOSE int fd = open("file", O_WRONLY | O_CREAT, 0600);
     assert_int_equal(pwrite(fd, letters, length, offset), length);
@@ -60,7 +64,7 @@ static ssize_t read_file(char *bytes)
 
 TEST(test_read_that_meets_a_cut_ends_there)
 {
-    char bytes[SIZE];
+    char bytes[LARGEST_SIZE];
     write_letters(0, SIZE);
     race = IS_CUT;
     assert_int_equal(read_file(bytes), CUT);
@@ -69,7 +73,7 @@ TEST(test_read_that_meets_a_cut_ends_there)
 
 TEST(test_cut_that_no_size_ever_shows_leaves_no_zeros)
 {
-    char bytes[SIZE];
+    char bytes[LARGEST_SIZE];
     write_letters(0, SIZE);
     race = IS_CUT_AND_REGROWN;
     assert_int_equal(read_file(bytes), SIZE);
@@ -78,7 +82,7 @@ TEST(test_cut_that_no_size_ever_shows_leaves_no_zeros)
 
 TEST(test_zeros_that_a_changing_file_holds_are_kept)
 {
-    char bytes[SIZE];
+    char bytes[LARGEST_SIZE];
     write_letters(0, CUT);
     write_letters(CUT + 1, SIZE - CUT - 1);
     race = STANDS_STILL;
