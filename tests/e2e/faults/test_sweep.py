@@ -34,13 +34,17 @@ def succeeded(result, errors=(1, 2, 3), blameless=("is damaged", "check the keys
     return result.returncode == 0
 
 
+def kill_all_that_name(word):
+    for pid in processes_naming(word):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
 def end_all_that_name(word):
     try:
         wait_until(lambda: not processes_naming(word), "the daemon ends")
     finally:
-        for pid in processes_naming(word):
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        kill_all_that_name(word)
 
 
 def read_well(reader, sample):
@@ -114,9 +118,7 @@ def test_read_does_not_wait_for_memory_that_stays_exhausted(quietfs, injector, s
                 return range(before + 1, injection.counts()[EXHAUSTION] + 1)
             finally:
                 unmount_beneath(mirror)
-                for pid in processes_naming(mirror):
-                    with suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGKILL)
+                kill_all_that_name(mirror)
                 end_all_that_name(mirror)
 
     numbers = allocations_of_a_read(Fault(EXHAUSTION, 1 << 40))
